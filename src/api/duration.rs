@@ -8,10 +8,6 @@ use serde::{Deserialize, Serialize};
 
 const UNITS: [(&str, u64); 5] = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1_000), ("ms", 1)];
 
-/// A CEL rule for a [`Span`] of a second or more. CEL's own `duration` knows no days.
-pub(super) const AT_LEAST_A_SECOND: &str =
-    "self.matches('[1-9][0-9]*(d|h|s|m$|m[0-9])') || self.matches('[1-9][0-9]{3,}ms')";
-
 /// A length of time, written like `90s`, `1h30m` or `7d`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]

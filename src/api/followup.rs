@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DATA_KEY, OBJECT_NAME, Phase, Text, default_name};
+use super::schema::{DATA_KEY, OBJECT_NAME, Text};
+use super::{Phase, default_name};
 
 /// An end that also counts as passed.
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,10 +6,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Accept, AnnotateSpec, ArtifactsSpec, BuildRequestStatus, ConfigMapKey, ConnectionRef, OBJECT_NAME, OutputsSpec,
-    Span, Text, at_least_a_second,
-};
+use super::schema::{OBJECT_NAME, Text, at_least_a_second, branch_name, commit_or_ref, pipeline_name, user_keys};
+use super::{Accept, AnnotateSpec, ArtifactsSpec, BuildRequestStatus, ConfigMapKey, ConnectionRef, OutputsSpec, Span};
 
 /// What to build, how to run it, and what to do with the result. A change to what to build starts a new run: pipeline,
 /// branch, commit, message, author, env, metaData, parameters, buildkite, inputs and runKey. A change to
@@ -54,22 +52,13 @@ use super::{
 ]))]
 pub(crate) struct BuildRequestSpec {
     /// The pipeline. Buildkite: its slug. Azure DevOps: its id, name or folder/name.
-    #[schemars(length(min = 1, max = 255), extend("x-kubernetes-validations" = [{
-        "rule": "!self.contains('://') && self == self.trim()",
-        "message": "give the pipeline's slug or name alone, such as web: no URL and no space around it",
-    }]))]
+    #[schemars(transform = pipeline_name)]
     pub pipeline: String,
     /// The branch. Default: the pipeline's default branch.
-    #[schemars(length(min = 1, max = 255), extend("x-kubernetes-validations" = [{
-        "rule": r"self.matches('^[^\\s[:cntrl:]]+$')",
-        "message": "a branch has no spaces or line breaks in it",
-    }]))]
+    #[schemars(transform = branch_name)]
     pub branch: Option<String>,
     /// The commit. Default: HEAD, the tip of the branch.
-    #[schemars(length(min = 1, max = 255), extend("x-kubernetes-validations" = [{
-        "rule": r"self.matches('^[^\\s[:cntrl:]]+$')",
-        "message": "a commit has no spaces or line breaks in it",
-    }]))]
+    #[schemars(transform = commit_or_ref)]
     pub commit: Option<String>,
     /// The build's title. Buildkite only.
     #[schemars(length(max = 4096))]
@@ -149,23 +138,6 @@ pub(crate) struct BuildRequestSpec {
     pub artifacts: Option<ArtifactsSpec>,
     /// Notes to put on the build.
     pub annotate: Option<AnnotateSpec>,
-}
-
-fn user_keys(schema: &mut schemars::Schema) {
-    schema.insert("maxProperties".into(), 128.into());
-    schema.insert(
-        "x-kubernetes-validations".into(),
-        serde_json::json!([
-            {
-                "rule": "self.all(key, !key.lowerAscii().startsWith('kiteline'))",
-                "message": "the prefix kiteline is reserved, in any letter case",
-            },
-            {
-                "rule": r"self.all(key, key.matches('^[^\\s=[:cntrl:]]{1,253}$'))",
-                "message": "a key has 1 to 253 characters, and no space, line break or =",
-            },
-        ]),
-    );
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]

@@ -1,26 +1,4 @@
-//! Bounded text, for schemas and for what goes into a status.
-
-use std::borrow::Cow;
-
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-
-/// The schema of a string of `MIN` to `MAX` characters, for the items of a list or the values of a map.
-pub(super) struct Text<const MIN: usize, const MAX: usize>;
-
-impl<const MIN: usize, const MAX: usize> JsonSchema for Text<MIN, MAX> {
-    fn schema_name() -> Cow<'static, str> {
-        format!("Text{MIN}To{MAX}").into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "minLength": MIN, "maxLength": MAX})
-    }
-}
-
-/// The name of a Kubernetes object.
-pub(super) const OBJECT_NAME: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
-/// A key of a Secret or a ConfigMap.
-pub(super) const DATA_KEY: &str = r"^[-._a-zA-Z0-9]+$";
+//! Bounded text, for what goes into a status.
 
 /// `text` on one line, without control characters, in at most `max` bytes. A cut shows as an ellipsis.
 pub(crate) fn one_line(text: &str, max: usize) -> String {

@@ -8,9 +8,9 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::schema::{Text, branch_name, commit_sha, pipeline_name};
 use super::{
     Accept, AnnotateSpec, ArtifactsSpec, BuildStatus, ConnectionRef, Done, Failure, Mirrored, OutputsSpec, Phase, Span,
-    Text,
 };
 
 /// Which builds to follow, and what to do with them. A build has to match every filter that is set.
@@ -44,22 +44,13 @@ pub(crate) struct BuildWatchSpec {
     pub connection_ref: ConnectionRef,
     /// The pipeline. Buildkite: its slug. Azure DevOps: its id, name or folder/name. With mode Observe it can be a
     /// glob such as *, which sees the pipelines that the connection grants to this namespace.
-    #[schemars(length(min = 1, max = 255), extend("x-kubernetes-validations" = [{
-        "rule": "!self.contains('://') && self == self.trim()",
-        "message": "give the pipeline's slug or name alone, such as web: no URL and no space around it",
-    }]))]
+    #[schemars(transform = pipeline_name)]
     pub pipeline: String,
     /// The branch, or a glob such as release/*. Default: every branch.
-    #[schemars(length(min = 1, max = 255), extend("x-kubernetes-validations" = [{
-        "rule": r"self.matches('^[^\\s[:cntrl:]]+$')",
-        "message": "a branch has no spaces or line breaks in it",
-    }]))]
+    #[schemars(transform = branch_name)]
     pub branch: Option<String>,
     /// The commit's SHA, whole or cut to seven digits or more. A whole one is found however old its build is.
-    #[schemars(length(min = 1, max = 255), extend("x-kubernetes-validations" = [{
-        "rule": "self.matches('^[0-9a-fA-F]{7,64}$')",
-        "message": "give the commit's SHA, with seven hex digits or more. To follow a branch or a tag, use spec.branch",
-    }]))]
+    #[schemars(transform = commit_sha)]
     pub commit: Option<String>,
     /// Meta-data that a build must have.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
