@@ -3,6 +3,9 @@
 //! A `resourceVersion` fences one object, not two, so slots are handed out here, one at a time. The ledger is rebuilt
 //! from the objects' status before the first reconcile. No I/O.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -258,7 +261,3 @@ impl Ledger {
         }
     }
 }
-
-#[cfg(test)]
-#[path = "slots_tests.rs"]
-mod tests;
