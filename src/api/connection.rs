@@ -9,7 +9,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AT_LEAST_A_SECOND, DATA_KEY, OBJECT_NAME, Span, Text};
+use super::Span;
+use super::schema::{DATA_KEY, OBJECT_NAME, Text, at_least_a_second};
 
 /// A team's own account at a CI provider, for the requests and watches of its namespace.
 #[derive(CustomResource, JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
@@ -70,18 +71,56 @@ pub(crate) struct ClusterConnectionSpec {
     pub access: Vec<AccessRule>,
 }
 
+/// Where a connection points, in the same terms for every provider.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Destination {
+    pub url: String,
+    /// The address of the provider's own hosted service.
+    pub public_url: String,
+    pub organization: String,
+    /// Set for Azure DevOps.
+    pub project: Option<String>,
+    /// Set if it signs in as the operator, not with a token.
+    pub identity: Option<WorkloadIdentity>,
+}
+
+impl ConnectionSpec {
+    /// None unless exactly one provider is set.
+    pub fn destination(&self) -> Option<Destination> {
+        match (self.buildkite.clone(), self.azure_dev_ops.clone()) {
+            (Some(BuildkiteAccount { url, organization, .. }), None) => Some(Destination {
+                url,
+                public_url: default_buildkite_url(),
+                organization: organization.to_lowercase(),
+                project: None,
+                identity: None,
+            }),
+            (None, Some(AzureDevOpsAccount { url, organization, project, workload_identity, .. })) => {
+                Some(Destination {
+                    url,
+                    public_url: default_azure_url(),
+                    organization,
+                    project: Some(project),
+                    identity: workload_identity,
+                })
+            }
+            _ => None,
+        }
+    }
+
+    /// None for an account that signs in without one.
+    pub fn token_secret(&self) -> Option<&SecretKeyRef> {
+        let azure = || self.azure_dev_ops.as_ref()?.token_secret_ref.as_ref();
+        self.buildkite.as_ref().map(|account| &account.token_secret_ref).or_else(azure)
+    }
+}
+
 fn default_poll_interval() -> Span {
     Span::seconds(5)
 }
 
 fn default_settle_time() -> Span {
     Span::seconds(60)
-}
-
-pub(super) fn at_least_a_second(schema: &mut schemars::Schema) {
-    if let Some(serde_json::Value::Array(rules)) = schema.get_mut("x-kubernetes-validations") {
-        rules.push(serde_json::json!({"rule": AT_LEAST_A_SECOND, "message": "must be at least 1s"}));
-    }
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
@@ -105,7 +144,7 @@ pub(crate) struct BuildkiteAccount {
     pub token_secret_ref: SecretKeyRef,
 }
 
-pub(crate) fn default_buildkite_url() -> String {
+fn default_buildkite_url() -> String {
     "https://api.buildkite.com/v2".into()
 }
 

@@ -11,11 +11,13 @@ mod followup;
 mod key;
 mod request;
 mod run;
+mod schema;
 mod status;
 mod text;
 mod watch;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::CustomResourceExt;
 
 pub(crate) use self::connection::*;
@@ -31,6 +33,10 @@ pub(crate) use self::watch::*;
 pub(crate) const FINALIZER: &str = "kiteline.dev/build";
 pub(crate) const RERUN_ANNOTATION: &str = "kiteline.dev/rerun";
 pub(crate) const CANCEL_ANNOTATION: &str = "kiteline.dev/cancel";
+
+pub(crate) fn has_finalizer(meta: &ObjectMeta) -> bool {
+    meta.finalizers.iter().flatten().any(|name| name == FINALIZER)
+}
 
 pub(crate) fn crds() -> [CustomResourceDefinition; 4] {
     [BuildConnection::crd(), BuildRequest::crd(), BuildWatch::crd(), ClusterBuildConnection::crd()]

@@ -40,6 +40,11 @@ impl fmt::Display for Phase {
     }
 }
 
+/// The condition of this type, if it is True.
+pub(crate) fn is_true<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.type_ == type_ && condition.status == "True")
+}
+
 /// Where the request stands.
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]

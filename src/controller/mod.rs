@@ -1,11 +1,11 @@
 //! The controllers: connections, requests and watches.
 
-pub(crate) mod connection;
+mod connection;
 mod context;
 mod graph;
 mod outcome;
 mod request;
-pub(crate) mod runtime;
+mod runtime;
 mod watch;
 
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use anyhow::Context as _;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client};
 
-use self::connection::Connections;
+pub(crate) use self::connection::{Connections, Refusal};
 use self::context::Context;
 pub(crate) use self::request::reading;
 pub(crate) use self::runtime::Mandate;

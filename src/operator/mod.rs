@@ -20,8 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::leader::Candidate;
 pub(crate) use self::webhooks::AdvertisedAddress;
-use crate::controller::connection::Connections;
-use crate::controller::{Controllers, Mandate, Settings};
+use crate::controller::{Connections, Controllers, Mandate, Settings};
 use crate::metrics::Metrics;
 use crate::transport::AllowedUrls;
 

@@ -18,7 +18,7 @@ use tokio::sync::{Semaphore, watch};
 
 use super::Role;
 use crate::api::Key;
-use crate::controller::connection::{Connections, Refusal};
+use crate::controller::{Connections, Refusal};
 use crate::metrics::Metrics;
 use crate::provider::BadDelivery;
 

@@ -6,12 +6,12 @@ use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Namespace;
 use secrecy::SecretString;
 
-use super::account::{Target, token_secret};
 use super::failures::Shelf;
 use super::health::Fault;
 use super::registry::Registry;
 use super::secret::{SecretValue, Secrets};
 use super::stores::Stores;
+use super::target::Target;
 use super::vitals::Vitals;
 use super::{ConnectionState, is_shared};
 use crate::admission::{Access, Grants};
@@ -79,7 +79,7 @@ impl Connection {
             self.webhook_secret.forget();
         }
         self.stores.forget();
-        self.token.point_at(token_secret(&spec));
+        self.token.point_at(spec.token_secret());
         self.webhook_secret.point_at(spec.webhook_secret_ref.as_ref());
         self.provider.budget().set_cap(spec.requests_per_minute);
         self.tracker.set_poll_interval(spec.poll_interval.0);
@@ -96,7 +96,7 @@ impl Connection {
         access.grants(namespace, object.map(|object| object.metadata.labels.unwrap_or_default()).as_ref())
     }
 
-    pub async fn store(&self, name: &str) -> Result<Store, String> {
+    pub(super) async fn store(&self, name: &str) -> Result<Store, String> {
         let spec = self.vitals.spec();
         let connection = &self.vitals.reference;
         let Some(store) = spec.stores.iter().find(|store| store.name == name) else {

@@ -10,8 +10,8 @@ use parking_lot::RwLock;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::account::Target;
 use super::health::{Fault, Findings};
+use super::target::Target;
 use super::vitals::Vitals;
 use super::{Connection, Setup, is_shared, keeper, reference_to};
 use crate::admission::Access;
@@ -20,7 +20,7 @@ use crate::controller::runtime::{Cache, Queue};
 use crate::metrics::ConnectionMetrics;
 use crate::tracker::Wake;
 
-type OnChange = Arc<dyn Fn(&ConnectionRef, Option<&str>) + Send + Sync>;
+pub(super) type OnChange = Arc<dyn Fn(&ConnectionRef, Option<&str>) + Send + Sync>;
 type Slots = RwLock<HashMap<Key, Slot>>;
 
 /// The spec of either kind.

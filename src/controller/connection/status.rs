@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use super::health::{Cause, Fault, Findings};
-use crate::api::{ConnectionStatus, Phase, Problem};
-use crate::controller::runtime::{Conditions, Notice, Summary, is_true};
+use crate::api::{ConnectionStatus, Phase, Problem, is_true};
+use crate::controller::runtime::{Conditions, Notice, Summary};
 
 /// A Secret is often applied along with its connection, or made by another operator a moment later. Stalled would
 /// fail a Helm or Flux install at once.

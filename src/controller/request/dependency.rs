@@ -7,9 +7,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
 
 use crate::api::{
     BuildRequest, BuildRequestSpec, BuildStatus, BuildWatch, DependencyKind, Key, Owner, RERUN_ANNOTATION, WatchMode,
-    one_line,
+    is_true, one_line,
 };
-use crate::controller::runtime::is_true;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Dependency {

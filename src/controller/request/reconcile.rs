@@ -14,17 +14,15 @@ use super::facts::{Answer, Errand};
 use super::memory::Memory;
 use super::perform::Runner;
 use super::{Controller, gather};
-use crate::api::{Activity, BuildRequest, BuildRequestStatus, FINALIZER, Key, Owner, Phase, Stage};
+use crate::api::{Activity, BuildRequest, BuildRequestStatus, Key, Owner, Phase, Stage, has_finalizer};
 use crate::controller::connection::Connection;
-use crate::controller::runtime::{Board, Next, WriteError, retry_after};
+use crate::controller::runtime::{Attempt, Board, Next, Reconciled, WriteError};
 use crate::provider::State;
 use crate::tracker::Known;
 
-type Outcome = Result<Option<Duration>, WriteError>;
-
 impl Controller {
     pub(super) async fn reconcile(&self, key: Key, memory: Option<Memory>) -> Next<Memory> {
-        let (began, mut memory) = (Instant::now(), memory.unwrap_or_default());
+        let (attempt, mut memory) = (Attempt::begin("BuildRequest", &key), memory.unwrap_or_default());
         let outcome = match self.context.requests.get(&key).filter(|found| !found.as_ref().is_ok_and(is_let_go)) {
             None => {
                 self.forget(&key, memory);
@@ -39,25 +37,15 @@ impl Controller {
                     self.forget(&key, std::mem::take(&mut memory));
                 }
                 memory.uid.clone_from(&request.metadata.uid);
-                let span = tracing::info_span!("reconcile", kind = "BuildRequest", object = %key);
                 // Boxed, so that the queue's slot for this future stays small.
-                self.step(&key, &request, &mut memory).instrument(span).boxed().await
+                self.step(&key, &request, &mut memory).instrument(attempt.span()).boxed().await
             }
         };
-        memory.failed_writes = if outcome.is_ok() { 0 } else { memory.failed_writes.saturating_add(1) };
-        let (label, after) = match outcome {
-            Ok(after) => ("ok", after),
-            Err(WriteError::Outdated) => ("conflict", Some(retry_after(memory.failed_writes))),
-            Err(error) => {
-                tracing::warn!(kind = "BuildRequest", object = %key, %error, "cannot write; trying again");
-                ("error", Some(retry_after(memory.failed_writes)))
-            }
-        };
-        self.context.metrics.reconciled("BuildRequest", label, began.elapsed());
+        let after = attempt.end(outcome, &mut memory.failed_writes, &self.context.metrics);
         Next { memory: Some(memory), after }
     }
 
-    async fn step(&self, key: &Key, request: &BuildRequest, memory: &mut Memory) -> Outcome {
+    async fn step(&self, key: &Key, request: &BuildRequest, memory: &mut Memory) -> Reconciled {
         let (mut plan, board) = self.plan(key, request, memory);
         let stored = request.status.as_ref();
         let is_changed = stored != Some(&plan.status);
@@ -223,8 +211,7 @@ impl Controller {
 
 /// Whether the object is deleted and only someone else's finalizer keeps it.
 fn is_let_go(request: &BuildRequest) -> bool {
-    request.metadata.deletion_timestamp.is_some()
-        && !request.metadata.finalizers.iter().flatten().any(|name| name == FINALIZER)
+    request.metadata.deletion_timestamp.is_some() && !has_finalizer(&request.metadata)
 }
 
 /// The build that is to be followed, as the status has it.

@@ -76,11 +76,6 @@ impl<'a> Conditions<'a> {
     }
 }
 
-/// The condition of this type, if it is True.
-pub(crate) fn is_true<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Condition> {
-    conditions.iter().find(|condition| condition.type_ == type_ && condition.status == "True")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

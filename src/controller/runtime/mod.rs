@@ -1,5 +1,6 @@
 //! What every controller runs on. It knows no kind of object and no provider.
 
+mod attempt;
 mod cache;
 mod conditions;
 mod errands;
@@ -8,8 +9,9 @@ mod queue;
 mod unreadable;
 mod write;
 
+pub(crate) use self::attempt::{Attempt, Reconciled};
 pub(crate) use self::cache::{Cache, Stored, Unreadable};
-pub(crate) use self::conditions::{Conditions, Summary, is_true};
+pub(crate) use self::conditions::{Conditions, Summary};
 pub(crate) use self::errands::{Board, Errands, Progress, retry_after};
 pub(crate) use self::events::{Events, Notice};
 pub(crate) use self::queue::{Next, Queue};

@@ -5,14 +5,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde_json::{Value, json};
 
 use super::{Conditions, Events, Notice, Stored, Summary, Unreadable, WriteError, Writer};
-use crate::api::{FINALIZER, Key, Problem, to_json};
+use crate::api::{Key, Problem, has_finalizer, to_json};
 
 impl<K: Stored> Writer<K> {
     /// Leaves the rest of the status as it is, for the version of kiteline that can read it.
     pub async fn report_unreadable(&self, object: Unreadable, events: &Events) -> Result<(), WriteError> {
         let Unreadable { mut meta, error } = object;
         if meta.deletion_timestamp.is_some() {
-            if meta.finalizers.iter().flatten().any(|name| name == FINALIZER) {
+            if has_finalizer(&meta) {
                 self.finalizer(&mut meta, false).await?;
                 let message = "The object cannot be read, so it is deleted without cancelling a build that it may have";
                 events.publish::<K>(&meta, Notice::warning("GaveUp", message));

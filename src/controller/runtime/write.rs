@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::cache::dynamic_api;
 use super::{Cache, Stored};
-use crate::api::{FINALIZER, to_json};
+use crate::api::{FINALIZER, has_finalizer, to_json};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -58,12 +58,11 @@ impl<K: Stored> Writer<K> {
 
     /// Adds or removes our finalizer, if need be, and leaves all others alone.
     pub async fn finalizer(&self, meta: &mut ObjectMeta, on: bool) -> Result<(), WriteError> {
-        let mut finalizers = meta.finalizers.clone().unwrap_or_default();
-        let is_on = finalizers.iter().any(|name| name == FINALIZER);
         // The API server refuses a new finalizer on an object that is being deleted.
-        if is_on == on || on && meta.deletion_timestamp.is_some() {
+        if has_finalizer(meta) == on || on && meta.deletion_timestamp.is_some() {
             return Ok(());
         }
+        let mut finalizers = meta.finalizers.clone().unwrap_or_default();
         finalizers.retain(|name| name != FINALIZER);
         finalizers.extend(on.then(|| FINALIZER.into()));
         self.patch(meta, None, "/metadata/finalizers", json!(finalizers)).await

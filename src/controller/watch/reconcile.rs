@@ -19,7 +19,7 @@ use super::{Controller, health, selection};
 use crate::admission::Grants;
 use crate::api::{BuildWatch, BuildWatchStatus, Key, Verb, WatchMode};
 use crate::controller::connection::Connection;
-use crate::controller::runtime::{Errands, Next, Notice, Summary, WriteError, retry_after};
+use crate::controller::runtime::{Attempt, Errands, Next, Notice, Reconciled, Summary, WriteError};
 use crate::metrics::WatchMetrics;
 use crate::tracker::Selector;
 
@@ -62,36 +62,27 @@ fn calm(mode: WatchMode) -> Duration {
 
 impl Controller {
     pub(super) async fn reconcile(&self, key: Key, memory: Option<Memory>) -> Next<Memory> {
-        let began = Instant::now();
-        let (memory, outcome) = match self.context.watches.get(&key) {
+        let (attempt, metrics) = (Attempt::begin("BuildWatch", &key), &self.context.metrics);
+        match self.context.watches.get(&key) {
             None => {
                 self.context.gates.set_current(&key, false);
-                return Next { memory: None, after: None };
+                Next { memory: None, after: None }
             }
             Some(Err(unreadable)) => {
                 self.context.gates.set_current(&key, false);
-                (None, self.writer.report_unreadable(*unreadable, &self.context.events).await.map(|()| None))
+                let outcome = self.writer.report_unreadable(*unreadable, &self.context.events).await.map(|()| None);
+                // With no memory to count failures in, each gets the longest wait.
+                let mut failed_writes = u32::MAX;
+                Next { memory: None, after: attempt.end(outcome, &mut failed_writes, metrics) }
             }
             Some(Ok(watch)) => {
                 let memory = memory.filter(|memory| memory.uid == watch.metadata.uid);
                 let mut memory = memory.unwrap_or_else(|| self.remember(&key, &watch));
-                let span = tracing::info_span!("reconcile", kind = "BuildWatch", object = %key);
-                let outcome = self.step(&key, &watch, &mut memory).instrument(span).boxed().await;
-                memory.failed_writes = if outcome.is_ok() { 0 } else { memory.failed_writes.saturating_add(1) };
-                (Some(memory), outcome)
+                let outcome = self.step(&key, &watch, &mut memory).instrument(attempt.span()).boxed().await;
+                let after = attempt.end(outcome, &mut memory.failed_writes, metrics);
+                Next { memory: Some(memory), after }
             }
-        };
-        let retry = Some(retry_after(memory.as_ref().map_or(u32::MAX, |memory| memory.failed_writes)));
-        let (label, after) = match outcome {
-            Ok(after) => ("ok", after),
-            Err(WriteError::Outdated) => ("conflict", retry),
-            Err(error) => {
-                tracing::warn!(kind = "BuildWatch", object = %key, %error, "cannot write the status; trying again");
-                ("error", retry)
-            }
-        };
-        self.context.metrics.reconciled("BuildWatch", label, began.elapsed());
-        Next { memory, after }
+        }
     }
 
     fn remember(&self, key: &Key, watch: &BuildWatch) -> Memory {
@@ -109,7 +100,7 @@ impl Controller {
         }
     }
 
-    async fn step(&self, key: &Key, watch: &BuildWatch, memory: &mut Memory) -> Result<Option<Duration>, WriteError> {
+    async fn step(&self, key: &Key, watch: &BuildWatch, memory: &mut Memory) -> Reconciled {
         if !self.context.mandate.holds() {
             return Err(WriteError::NoMandate);
         }

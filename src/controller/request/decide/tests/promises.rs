@@ -5,9 +5,8 @@ use std::collections::HashSet;
 use fastrand::Rng;
 
 use super::world::{Fate, GIVE_UP, SETTLE, World};
-use crate::api::{CANCEL_ANNOTATION, RERUN_ANNOTATION};
+use crate::api::{CANCEL_ANNOTATION, RERUN_ANNOTATION, is_true};
 use crate::controller::request::fingerprint;
-use crate::controller::runtime::is_true;
 use crate::provider::{ErrorKind, State};
 
 const HOW_TO_RUN: [&str; 14] = [
