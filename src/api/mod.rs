@@ -9,6 +9,7 @@ mod connection;
 mod duration;
 mod followup;
 mod key;
+pub(crate) mod reason;
 mod request;
 mod run;
 mod schema;

@@ -40,9 +40,13 @@ impl fmt::Display for Phase {
     }
 }
 
+pub(crate) fn condition<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.type_ == type_)
+}
+
 /// The condition of this type, if it is True.
 pub(crate) fn is_true<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Condition> {
-    conditions.iter().find(|condition| condition.type_ == type_ && condition.status == "True")
+    condition(conditions, type_).filter(|condition| condition.status == "True")
 }
 
 /// Where the request stands.

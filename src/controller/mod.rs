@@ -2,6 +2,7 @@
 
 mod connection;
 mod context;
+mod delay;
 mod graph;
 mod outcome;
 mod request;

@@ -1,7 +1,7 @@
 //! The calls that requests and watches both make, with their errors in the form that a condition shows.
 
 use super::Connection;
-use crate::api::{ArtifactsSpec, BuildStatus, Mirrored, Problem};
+use crate::api::{ArtifactsSpec, BuildStatus, Mirrored, Problem, reason};
 use crate::followup::{self, Setback, Source};
 use crate::provider::{self, Annotation, Build, BuildRef, ErrorKind, Pipeline};
 use crate::transport::{Claim, Class};
@@ -9,7 +9,7 @@ use crate::transport::{Claim, Class};
 impl Connection {
     pub async fn pipeline(&self, claim: &Claim, name: &str) -> Result<Pipeline, Problem> {
         self.provider.pipeline(claim, name).await.map_err(|error| {
-            if error.is_final() { Problem::new("PipelineNotFound", error.message) } else { self.trouble(error) }
+            if error.is_final() { Problem::new(reason::PIPELINE_NOT_FOUND, error.message) } else { self.trouble(error) }
         })
     }
 
@@ -52,7 +52,7 @@ impl Connection {
     /// For a call that will be made again.
     pub fn trouble(&self, error: provider::Error) -> Problem {
         self.recheck_after(&error);
-        let reason = if error.kind == ErrorKind::RateLimited { "RateLimited" } else { "ConnectionNotReady" };
+        let reason = if error.kind == ErrorKind::RateLimited { "RateLimited" } else { reason::CONNECTION_NOT_READY };
         Problem::new(reason, format!("{error}. kiteline tries again within a minute"))
     }
 

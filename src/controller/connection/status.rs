@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use super::health::{Cause, Fault, Findings};
-use crate::api::{ConnectionStatus, Phase, Problem, is_true};
+use crate::api::{ConnectionStatus, Phase, Problem, condition, is_true};
 use crate::controller::runtime::{Conditions, Notice, Summary};
 
 /// A Secret is often applied along with its connection, or made by another operator a moment later. Stalled would
@@ -21,7 +21,7 @@ pub(super) struct Report {
 }
 
 pub(super) fn report(before: &ConnectionStatus, found: &Findings, generation: Option<i64>, now: Timestamp) -> Report {
-    let was = before.conditions.iter().find(|condition| condition.type_ == "Ready");
+    let was = condition(&before.conditions, "Ready");
     let changes_in = found.fault.as_ref().and_then(|fault| grace_left(fault, before, now));
     let summary = match &found.fault {
         None => Summary::because(Phase::Watching, working(found)),

@@ -1,5 +1,6 @@
 //! The one call that must never be repeated. Only the process that wrote an intent sends it: once, and within seconds.
 
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -116,6 +117,13 @@ impl Creates {
         };
         tokio::spawn(task.in_current_span());
     }
+}
+
+/// 128 bits that no other process draws. `RandomState` is keyed by the operating system, unlike a time-seeded
+/// generator, which two replicas that start together could share.
+pub(super) fn fresh_marker() -> String {
+    let state = RandomState::new();
+    format!("{:016x}{:016x}", state.hash_one(0_u8), state.hash_one(1_u8))
 }
 
 /// Others count the settle time from when they first see the intent, so the create must leave well within it.

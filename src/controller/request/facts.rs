@@ -7,11 +7,10 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::dependency::Dependency;
-use crate::admission::Grants;
-use crate::admission::Standing;
+use crate::admission::{Grants, Standing};
 use crate::api::{
-    ArtifactsSpec, BuildRequest, BuildStatus, ConfigMapKey, ConfigMapTarget, ConnectionRef, Failure, Intent, Key,
-    Mirrored, Problem,
+    ArtifactsSpec, BuildRequest, BuildRequestSpec, BuildStatus, ConfigMapKey, ConfigMapTarget, ConnectionRef, Failure,
+    Intent, Key, Mirrored, Problem,
 };
 use crate::controller::connection::ConnectionState;
 use crate::provider::{self, Annotation, Build, BuildRef, Fields, Job, Pipeline, Search};
@@ -24,8 +23,6 @@ pub(super) struct Facts<'a> {
     pub now: Timestamp,
     /// `<cluster>/<namespace>/<name>`.
     pub identity: String,
-    /// A random value that has never been used, for an intent.
-    pub fresh_marker: String,
     pub give_up_after: Duration,
     /// The process is about to stop, so it must begin no create.
     pub stopping: bool,
@@ -53,9 +50,11 @@ pub(super) struct Account {
     pub grants: Grants,
     /// The provider's clock.
     pub now: Timestamp,
-    /// What the spec asks for that this provider cannot do.
-    pub unsupported: Option<String>,
+    pub unsupported: Unsupported,
 }
+
+/// What a spec asks for that a provider cannot do. Pure.
+pub(super) type Unsupported = Arc<dyn Fn(&BuildRequestSpec) -> Option<String> + Send + Sync>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct AccountId {
@@ -79,6 +78,8 @@ pub(super) enum Create {
 #[expect(clippy::large_enum_variant, reason = "nearly every errand is of the large one")]
 pub(super) enum Errand {
     Provider(AccountId, Call),
+    /// Waits for a turn in the budget to send a create.
+    Permit(AccountId),
     ReadInputs(Vec<ConfigMapKey>),
     /// Reads the dependencies and the inputs once more, past the cache, just before a create.
     Recheck(Vec<Dependency>, Vec<ConfigMapKey>),
@@ -90,7 +91,6 @@ pub(super) enum Errand {
 pub(super) enum Call {
     Pipeline(String),
     FindLatest,
-    Permit,
     /// A search is `late` if it begins after the settle time.
     Search {
         intent: Intent,
@@ -132,8 +132,11 @@ pub(super) enum Answer {
     Pipeline(Pipeline),
     /// None if there is no such build.
     Build(Option<Arc<Build>>),
-    /// Shared, so that the answer can be copied although the permit is spent only once.
-    Permit(Arc<Mutex<Option<Permit>>>),
+    Permit {
+        permit: SharedPermit,
+        /// Drawn with the permit, because each is good for one create.
+        marker: String,
+    },
     Search(Search),
     /// One value for each key that was asked for; none for an optional one that is missing.
     Inputs(Vec<Option<String>>),
@@ -144,6 +147,9 @@ pub(super) enum Answer {
     Mirrored(Mirrored),
     Failure(Option<Failure>),
 }
+
+/// An answer can be copied, but its permit is spent only once.
+pub(super) type SharedPermit = Arc<Mutex<Option<Permit>>>;
 
 impl Errand {
     /// Whether it still delivers something of worth when the next run has begun.

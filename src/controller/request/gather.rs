@@ -17,18 +17,11 @@ impl Controller {
         let context = &*self.context;
         let status = request.status.as_ref();
         let run = status.and_then(|status| status.current.as_ref());
-        let account = |reference: &ConnectionRef, connection: &Connection| Account {
-            id: AccountId { connection: reference.clone(), name: connection.account.clone() },
-            state: connection.state(),
-            grants: connection.grants(&key.namespace),
-            now: connection.provider.now(),
-            unsupported: connection.provider.unsupported(&request.spec),
-        };
         let reference = &request.spec.connection_ref;
-        let wanted = context.connections.get(reference, &key.namespace).map(|found| account(reference, &found));
+        let wanted = context.connections.get(reference, &key.namespace).map(|found| account(key, reference, &found));
         let held = match run {
             Some(run) => connection(context, key, &run.connection, run.account.as_deref())
-                .map(|found| account(&run.connection, &found))
+                .map(|found| account(key, &run.connection, &found))
                 .map_err(|why| {
                     format!("{why}. A run keeps its connection: the annotation kiteline.dev/cancel ends a live one")
                 }),
@@ -56,7 +49,6 @@ impl Controller {
             request,
             now: Timestamp::now(),
             identity: identity(context, key),
-            fresh_marker: format!("{:032x}", fresh_random()),
             give_up_after: context.give_up_after,
             stopping: context.creates.is_closed(),
             wanted,
@@ -75,6 +67,17 @@ impl Controller {
     pub(super) fn depend_on(&self, key: &Key, needs: Vec<Owner>) {
         let freed = self.context.wakers.graph.lock().set(key, needs);
         freed.iter().for_each(|owner| self.context.wakers.wake(owner));
+    }
+}
+
+fn account(key: &Key, reference: &ConnectionRef, connection: &Connection) -> Account {
+    let provider = connection.provider.clone();
+    Account {
+        id: AccountId { connection: reference.clone(), name: connection.account.clone() },
+        state: connection.state(),
+        grants: connection.grants(&key.namespace),
+        now: provider.now(),
+        unsupported: Arc::new(move |spec| provider.unsupported(spec)),
     }
 }
 
@@ -111,12 +114,4 @@ fn cached(context: &Context, object: Owner) -> Dependency {
         Some(Err(_)) => Dependency::in_state(object, DependencyState::Failed("InvalidSpec".into())),
         None => Dependency::in_state(object, DependencyState::Missing),
     }
-}
-
-/// 128 bits that no other process draws. `RandomState` is keyed by the operating system, unlike a time-seeded
-/// generator, which two replicas that start together could share.
-fn fresh_random() -> u128 {
-    use std::hash::{BuildHasher, RandomState};
-    let state = RandomState::new();
-    u128::from(state.hash_one(0_u8)) << 64 | u128::from(state.hash_one(1_u8))
 }

@@ -6,6 +6,7 @@ mod dependency;
 mod facts;
 mod fingerprint;
 mod gather;
+mod input;
 mod memory;
 mod perform;
 pub(crate) mod reading;

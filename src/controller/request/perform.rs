@@ -9,9 +9,9 @@ use kube::{Api, Resource};
 use parking_lot::Mutex;
 
 use super::dependency::Dependency;
-use super::facts::{Answer, Call, Errand};
-use super::gather;
-use crate::api::{BuildRequest, BuildWatch, ConfigMapKey, Key, Owner, Problem};
+use super::facts::{AccountId, Answer, Call, Errand};
+use super::{create, gather, input};
+use crate::api::{BuildRequest, BuildWatch, ConfigMapKey, Key, Owner, Problem, reason};
 use crate::controller::connection::Connection;
 use crate::controller::context::Context;
 use crate::controller::outcome;
@@ -19,9 +19,6 @@ use crate::controller::runtime::Notice;
 use crate::followup::{self, Setback};
 use crate::provider::{self, Build, BuildRef, JobState, Search, State};
 use crate::transport::{Claim, Class};
-
-/// The largest value that a provider takes as meta-data.
-const LARGEST_INPUT: usize = 100 * 1024;
 
 pub(super) struct Runner {
     context: Arc<Context>,
@@ -38,18 +35,12 @@ impl Runner {
         if !self.context.mandate.holds() {
             return Err(Problem::new("Preparing", "This process is no longer the leader"));
         }
+        // Boxed, so that the thousands that may wait for a permit do not each have the size of a mirror.
         match errand {
-            Errand::Provider(account, call) => {
-                let connection = gather::connection(&self.context, &self.key, &account.connection, Some(&account.name));
-                let connection = connection.map_err(|why| Problem::new("ConnectionNotReady", why))?;
-                // Boxed, so that the thousands that may wait for a permit do not each have the size of a mirror.
-                match call {
-                    Call::Permit => {
-                        let permit = connection.provider.budget().acquire(self.claim(Class::Create)).await;
-                        Ok(Answer::Permit(Arc::new(Mutex::new(Some(permit)))))
-                    }
-                    call => Box::pin(self.call(&connection, call)).await,
-                }
+            Errand::Provider(account, call) => Box::pin(self.call(&*self.connection(&account)?, call)).await,
+            Errand::Permit(account) => {
+                let permit = self.connection(&account)?.provider.budget().acquire(self.claim(Class::Create)).await;
+                Ok(Answer::Permit { permit: Arc::new(Mutex::new(Some(permit))), marker: create::fresh_marker() })
             }
             Errand::ReadInputs(keys) => Box::pin(self.read_inputs(&keys)).await,
             Errand::Recheck(dependencies, keys) => {
@@ -74,7 +65,6 @@ impl Runner {
             |result: Result<Answer, Setback>| result.or_else(|setback| setback.into_answer(Answer::Impossible));
         let namespace = &self.key.namespace;
         match call {
-            Call::Permit => Ok(Answer::Done),
             Call::Pipeline(name) => connection.pipeline(&create, &name).await.map(Answer::Pipeline),
             Call::FindLatest => {
                 let found = provider.find_latest(&create, &gather::identity(&self.context, &self.key)).await;
@@ -129,30 +119,12 @@ impl Runner {
 
     async fn read_inputs(&self, keys: &[ConfigMapKey]) -> Result<Answer, Problem> {
         let mut values = Vec::new();
-        for ConfigMapKey { name, key, optional } in keys {
-            let missing =
-                |what: String| Problem::new("InputMissing", format!("{what}. kiteline looks again within a minute"));
-            let found = self.api::<ConfigMap>().get_opt(name).await;
-            let found = found.map_err(|error| missing(format!("ConfigMap {name} cannot be read: {error}")))?;
-            match found.as_ref().and_then(|found| found.data.as_ref()?.get(key)) {
-                Some(value) if value.len() > LARGEST_INPUT => {
-                    return Err(missing(format!(
-                        "The key {key} of ConfigMap {name} holds more than 100 KiB. Shorten it"
-                    )));
-                }
-                Some(value) => values.push(Some(value.clone())),
-                None if found
-                    .as_ref()
-                    .is_some_and(|found| found.binary_data.iter().any(|data| data.contains_key(key))) =>
-                {
-                    return Err(missing(format!(
-                        "The key {key} of ConfigMap {name} is not text. Save its file as UTF-8"
-                    )));
-                }
-                None if *optional == Some(true) => values.push(None),
-                None if found.is_some() => return Err(missing(format!("ConfigMap {name} has no key {key}. Add it"))),
-                None => return Err(missing(format!("ConfigMap {name} does not exist. Create it with the key {key}"))),
-            }
+        let missing =
+            |what| Problem::new(reason::INPUT_MISSING, format!("{what}. kiteline looks again within a minute"));
+        for from in keys {
+            let found = self.api::<ConfigMap>().get_opt(&from.name).await;
+            let found = found.map_err(|error| format!("ConfigMap {} cannot be read: {error}", from.name));
+            values.push(found.and_then(|found| input::value(from, found.as_ref())).map_err(missing)?);
         }
         Ok(Answer::Inputs(values))
     }
@@ -170,9 +142,14 @@ impl Runner {
         };
         match live {
             Ok(live) if live == *cached => Ok(()),
-            Ok(_) => Err(Problem::new("DependencyNotReady", format!("{cached} has just changed"))),
-            Err(error) => Err(Problem::new("DependencyNotReady", format!("{cached} cannot be read: {error}"))),
+            Ok(_) => Err(Problem::new(reason::DEPENDENCY_NOT_READY, format!("{cached} has just changed"))),
+            Err(error) => Err(Problem::new(reason::DEPENDENCY_NOT_READY, format!("{cached} cannot be read: {error}"))),
         }
+    }
+
+    fn connection(&self, account: &AccountId) -> Result<Arc<Connection>, Problem> {
+        gather::connection(&self.context, &self.key, &account.connection, Some(&account.name))
+            .map_err(|why| Problem::new(reason::CONNECTION_NOT_READY, why))
     }
 
     fn api<K>(&self) -> Api<K>

@@ -14,7 +14,7 @@ use super::facts::{Answer, Errand};
 use super::memory::Memory;
 use super::perform::Runner;
 use super::{Controller, gather};
-use crate::api::{Activity, BuildRequest, BuildRequestStatus, Key, Owner, Phase, Stage, has_finalizer};
+use crate::api::{Activity, BuildRequest, BuildRequestStatus, Key, Owner, Phase, Stage, has_finalizer, reason};
 use crate::controller::connection::Connection;
 use crate::controller::runtime::{Attempt, Board, Next, Reconciled, WriteError};
 use crate::provider::State;
@@ -183,7 +183,7 @@ impl Controller {
         if memory.counted != after.phase {
             metrics.request_moved(std::mem::replace(&mut memory.counted, after.phase), after.phase);
         }
-        let is_meant = after.conditions.iter().any(|condition| condition.reason == "Suspended");
+        let is_meant = after.conditions.iter().any(|condition| condition.reason == reason::SUSPENDED);
         let is_held = |phase: &Phase| {
             matches!(phase, Phase::Pending | Phase::Creating | Phase::Retrying | Phase::Canceling | Phase::Finishing)
         };

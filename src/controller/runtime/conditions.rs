@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use crate::api::{Phase, Problem, one_line};
+use super::Notice;
+use crate::api::{Phase, Problem, one_line, reason};
 
 /// Where an object stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,12 +27,25 @@ impl Summary {
         Self { phase, reason, message, stalled: phase.has_ended() && phase != Phase::Passed }
     }
 
+    pub fn pending(reason: &str, message: impl AsRef<str>) -> Self {
+        Self::because(Phase::Pending, Problem::new(reason, message))
+    }
+
     pub fn stalled(problem: Problem) -> Self {
         Self { stalled: true, ..Self::because(Phase::Pending, problem) }
     }
 
     pub fn is_ready(&self) -> bool {
         matches!(self.phase, Phase::Passed | Phase::Watching)
+    }
+
+    /// A connection that is down does not stall its users, but may well need a person.
+    pub fn is_alarming(&self) -> bool {
+        self.stalled || self.reason == reason::CONNECTION_NOT_READY
+    }
+
+    pub fn into_notice(self) -> Notice {
+        Notice { warning: self.is_alarming(), what: Problem::new(&self.reason, self.message) }
     }
 }
 

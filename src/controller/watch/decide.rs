@@ -3,22 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::book::{Book, is_older};
 use super::errand::{Answer, Board, Errand};
+use super::pace::CURSOR_LAG;
 use super::{backlog, gate, selection};
 use crate::admission::Grants;
-use crate::api::{BuildWatch, BuildWatchSpec, BuildWatchStatus, Key, Phase, Problem, Verb, WatchMode};
+use crate::api::{BuildWatch, BuildWatchSpec, Key, Phase, Problem, Verb, WatchMode, condition, reason};
 use crate::controller::connection::Readiness;
+use crate::controller::delay::Delay;
 use crate::controller::runtime::{Conditions, Notice, Progress, Summary};
 use crate::provider::Build;
 use crate::tracker::{Selector, View};
-
-/// How far the stored cursor may fall behind while nothing happens. A restart lists that much again.
-const CURSOR_LAG: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone, Copy)]
 pub(super) struct Facts<'a> {
@@ -73,10 +71,6 @@ impl Draft<'_> {
     }
 }
 
-pub(super) fn pending(reason: &str, message: impl AsRef<str>) -> Summary {
-    Summary::because(Phase::Pending, Problem::new(reason, message))
-}
-
 /// The checks before a watch is served. It leaves the provider's spelling of the pipeline in the book.
 pub(super) fn admit(
     spec: &BuildWatchSpec,
@@ -90,14 +84,14 @@ pub(super) fn admit(
     grants.any(Verb::Watch).map_err(|why| stalled(Problem::new("AccessDenied", why)))?;
     match readiness {
         Readiness::Starting => return Err(Verdict::Unknown),
-        Readiness::NotReady(why) => return Err(Verdict::Shut(pending("ConnectionNotReady", why))),
+        Readiness::NotReady(why) => return Err(Verdict::Shut(Summary::pending(reason::CONNECTION_NOT_READY, why))),
         Readiness::Ready => {}
     }
     if book.record.pipeline.is_none() && !selection::is_glob(&spec.pipeline) {
         match board.ask(Errand::Pipeline(spec.pipeline.clone())) {
             Progress::Done(Answer::Name(name), _) => book.record.pipeline = Some(name),
             // Whether a pipeline exists is none of the business of a namespace that may not watch it.
-            Progress::Failed(problem) if problem.reason == "PipelineNotFound" => {
+            Progress::Failed(problem) if problem.reason == reason::PIPELINE_NOT_FOUND => {
                 return permit(&spec.pipeline).and(Err(stalled(problem)));
             }
             Progress::Failed(problem) => return Err(Verdict::Shut(Summary::because(Phase::Pending, problem))),
@@ -147,7 +141,7 @@ pub(super) fn decide(facts: Facts, feed: &Feed, book: &mut Book, board: &mut Boa
     if let Some(why) = &feed.view.trouble {
         let message =
             format!("The builds {} cannot be listed: {why}. kiteline keeps trying", selection::describe(spec));
-        verdict = Verdict::Shut(pending("ConnectionNotReady", message));
+        verdict = Verdict::Shut(Summary::pending(reason::CONNECTION_NOT_READY, message));
     }
     if spec.artifacts.is_some() {
         reports.push(("Mirrored", draft.mirroring.clone().or_else(|| outstanding(&draft, "Mirrored"))));
@@ -174,18 +168,19 @@ fn observe(draft: &mut Draft, reports: &mut Vec<Report>) -> Verdict {
         draft.book.status.build = view.newest.as_deref().map(Into::into);
     }
     if let Some(build) = draft.book.last_passed.clone() {
-        let delivered = gate::outputs(draft, &build).and_then(|()| gate::config_map(draft));
+        let delivered =
+            gate::outputs(draft, &build).and_then(|()| gate::config_map(draft).map_err(Delay::of_follow_up));
         reports.extend(draft.spec.outputs.is_some().then(|| ("Outputs", delivered.err())));
     }
     let watching = Summary::of(Phase::Watching, format!("Watching the builds {}", selection::describe(draft.spec)));
     if view.is_current { Verdict::Sure(watching) } else { Verdict::Unknown }
 }
 
-/// Why some finished build has not had the follow-up that `condition` reports.
-fn outstanding(draft: &Draft, condition: &str) -> Option<Problem> {
+/// Why some finished build has not had the follow-up that the condition `type_` reports.
+fn outstanding(draft: &Draft, type_: &str) -> Option<Problem> {
     let jobs = &draft.book.jobs;
     let troubles = jobs.iter().flat_map(|job| job.troubles.iter().map(move |trouble| (job, trouble)));
-    let mut troubles = troubles.filter(|(_, trouble)| trouble.condition.is_none_or(|its| its == condition));
+    let mut troubles = troubles.filter(|(_, trouble)| trouble.condition.is_none_or(|its| its == type_));
     if let Some((job, trouble)) = troubles.next() {
         let others = Some(troubles.count()).filter(|count| *count > 0).map(|count| format!(", and {count} more"));
         let Problem { reason, message } = &trouble.problem;
@@ -194,7 +189,8 @@ fn outstanding(draft: &Draft, condition: &str) -> Option<Problem> {
     if let Some(why) = &draft.feed.view.backlog_trouble {
         return Some(Problem::new("CatchUpFailed", format!("Builds that finished earlier cannot be listed: {why}")));
     }
-    jobs.iter().any(|job| job.troubles.is_empty()).then(|| Problem::new("Finishing", "Working on finished builds"))
+    let is_busy = jobs.iter().any(|job| job.troubles.is_empty());
+    is_busy.then(|| Delay::UnderWay("Working on finished builds".into()).of_follow_up())
 }
 
 /// Writes the phase and the conditions, and gives an Event for a change that is worth one.
@@ -206,7 +202,7 @@ fn conclude(facts: Facts, book: &mut Book, verdict: Verdict, reports: &[Report])
             return None;
         }
         Verdict::Unknown => {
-            pending("Checking", format!("Looking for the builds {}", selection::describe(&facts.watch.spec)))
+            Summary::pending("Checking", format!("Looking for the builds {}", selection::describe(&facts.watch.spec)))
         }
     };
     let stored = facts.watch.status.as_ref().map_or(&[][..], |status| &status.conditions);
@@ -215,62 +211,14 @@ fn conclude(facts: Facts, book: &mut Book, verdict: Verdict, reports: &[Report])
     for (type_, problem) in reports {
         match problem {
             None => conditions.set(type_, true, "UpToDate", "Nothing is outstanding"),
-            Some(Problem { reason, message }) if reason == "Finishing" => {
-                conditions.set(type_, false, "InProgress", message)
-            }
             Some(Problem { reason, message }) => conditions.set(type_, false, reason, message),
         }
     }
     let before = std::mem::replace(&mut book.status.conditions, conditions.finish());
     (book.status.phase, book.status.observed_generation) = (Some(summary.phase), generation);
 
-    let is_repeat = ready(&before).is_some_and(|(_, reason, message)| {
-        reason == summary.reason && (message == summary.message || !summary.phase.has_ended())
+    let is_repeat = condition(&before, "Ready").is_some_and(|was| {
+        was.reason == summary.reason && (was.message == summary.message || !summary.phase.has_ended())
     });
-    let warning = summary.stalled || summary.reason == "ConnectionNotReady";
-    (!is_repeat && (warning || summary.is_ready()))
-        .then(|| Notice { warning, what: Problem::new(&summary.reason, summary.message) })
-}
-
-fn ready(conditions: &[Condition]) -> Option<(&str, &str, &str)> {
-    let ready = conditions.iter().find(|condition| condition.type_ == "Ready")?;
-    Some((&ready.status, &ready.reason, &ready.message))
-}
-
-/// How soon a status has to be written.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Urgency {
-    /// Somebody may act on the difference.
-    Now,
-    /// It only informs, so several changes may share one write.
-    Soon,
-    Never,
-}
-
-pub(super) fn urgency(
-    mode: WatchMode,
-    stored: &BuildWatchStatus,
-    wanted: &BuildWatchStatus,
-    has_news: bool,
-) -> Urgency {
-    fn acted_on(mode: WatchMode, status: &BuildWatchStatus) -> impl PartialEq {
-        let result = (mode == WatchMode::Gate).then_some((&status.build, &status.outputs, &status.artifacts));
-        (status.observed_generation, status.phase, ready(&status.conditions), status.cursor.is_some(), result)
-    }
-    let apart_from_cursor = |status: &BuildWatchStatus| {
-        let mut status = BuildWatchStatus { cursor: None, ..status.clone() };
-        status.record.iter_mut().for_each(|record| record.handled = None);
-        status
-    };
-    let lags = stored
-        .cursor
-        .zip(wanted.cursor)
-        .is_some_and(|(stored, wanted)| wanted.duration_since(stored).abs() >= CURSOR_LAG);
-    if acted_on(mode, stored) != acted_on(mode, wanted) {
-        Urgency::Now
-    } else if has_news || lags || apart_from_cursor(stored) != apart_from_cursor(wanted) {
-        Urgency::Soon
-    } else {
-        Urgency::Never
-    }
+    (!is_repeat && (summary.is_alarming() || summary.is_ready())).then(|| summary.into_notice())
 }

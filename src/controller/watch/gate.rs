@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use super::book::is_older;
-use super::decide::{Draft, Verdict, pending};
+use super::decide::{Draft, Verdict};
 use super::errand::{Answer, Errand};
 use super::selection;
 use crate::api::{Accept, ArtifactsSpec, BuildStatus, Done, End, Mirrored, Phase, Problem, short_hash, to_json};
+use crate::controller::delay::{Delay, wait};
 use crate::controller::outcome;
 use crate::controller::runtime::{Progress, Summary};
 use crate::followup;
@@ -31,7 +32,7 @@ pub(super) fn decide(draft: &mut Draft) -> Verdict {
         (true, ..) => Verdict::Sure(summary),
         (false, false, _) => Verdict::Shut(summary),
         (false, true, true) => Verdict::Unknown,
-        (false, true, false) => Verdict::Shut(pending("Checking", "Making sure that there is no newer build")),
+        (false, true, false) => Verdict::Shut(Summary::pending("Checking", "Making sure that there is no newer build")),
     }
 }
 
@@ -45,7 +46,7 @@ fn no_build(draft: &mut Draft) -> Summary {
              one passes; an old one is found by its whole commit or its number"
         ),
     };
-    pending("NoBuild", message)
+    Summary::pending("NoBuild", message)
 }
 
 /// Puts `build` in the status, and takes out what was about another.
@@ -69,7 +70,7 @@ fn summarize(draft: &mut Draft, build: &Build) -> Summary {
     match deliver(draft, build, end) {
         Ok(None) => Summary::because(end.phase(), why),
         Ok(Some(shortfall)) => Summary::because(Phase::Failed, shortfall),
-        Err(delay) => Summary::because(Phase::Finishing, delay),
+        Err(delay) => Summary::because(Phase::Finishing, delay.of_outcome()),
     }
 }
 
@@ -109,7 +110,7 @@ fn accepted_at_gate(draft: &mut Draft, build: &Build) -> Option<(End, Problem)> 
 }
 
 /// What a passed build can never deliver, if anything; or what is still being waited for.
-fn deliver(draft: &mut Draft, build: &Build, end: End) -> Result<Option<Problem>, Problem> {
+fn deliver(draft: &mut Draft, build: &Build, end: End) -> Result<Option<Problem>, Delay> {
     let lacking = if end == End::Passed { outputs(draft, build).err() } else { None };
     let spec = draft.spec.artifacts.as_ref().filter(|spec| spec.applies_to(end.phase()));
     let mirror = match spec {
@@ -119,7 +120,7 @@ fn deliver(draft: &mut Draft, build: &Build, end: End) -> Result<Option<Problem>
             Ok(None)
         }
     };
-    draft.mirroring = mirror.clone().unwrap_or_else(Some);
+    draft.mirroring = mirror.clone().unwrap_or_else(|delay| Some(delay.of_follow_up()));
     // A gate that is shut anyway has nothing to wait for.
     if end != End::Passed || lacking.is_some() {
         return Ok(lacking);
@@ -138,7 +139,7 @@ pub(super) fn outputs(draft: &mut Draft, build: &Build) -> Result<(), Problem> {
     Ok(())
 }
 
-pub(super) fn config_map(draft: &mut Draft) -> Result<(), Problem> {
+pub(super) fn config_map(draft: &mut Draft) -> Result<(), Delay> {
     let Some(target) = draft.spec.outputs.as_ref().and_then(|spec| spec.config_map.as_ref()) else {
         draft.book.record.config_map = None;
         return Ok(());
@@ -155,7 +156,7 @@ pub(super) fn config_map(draft: &mut Draft) -> Result<(), Problem> {
     Ok(())
 }
 
-fn mirror(draft: &mut Draft, build: &Build, spec: &ArtifactsSpec, end: End) -> Result<Option<Problem>, Problem> {
+fn mirror(draft: &mut Draft, build: &Build, spec: &ArtifactsSpec, end: End) -> Result<Option<Problem>, Delay> {
     let settings = mirror_settings(build, spec);
     if let Some(done) = draft.book.record.mirror.as_ref().filter(|done| done.settings == settings) {
         return Ok(done.problem.clone());
@@ -191,13 +192,5 @@ fn diagnose(draft: &mut Draft, build: &Build) {
     {
         draft.book.status.failure = if let Answer::Failure(failure) = answer { failure } else { None };
         draft.book.record.diagnosis = settings;
-    }
-}
-
-fn wait(progress: Progress<Answer>, doing: String) -> Result<Answer, Problem> {
-    match progress {
-        Progress::Done(answer, _) => Ok(answer),
-        Progress::Failed(problem) => Err(problem),
-        Progress::Pending(_) => Err(Problem::new("Finishing", doing)),
     }
 }

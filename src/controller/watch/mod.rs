@@ -10,6 +10,7 @@ mod decide;
 mod errand;
 mod gate;
 mod health;
+mod pace;
 mod perform;
 mod reconcile;
 mod selection;

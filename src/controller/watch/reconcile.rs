@@ -12,12 +12,13 @@ use tracing::Instrument;
 
 use super::backlog::MAX_JOBS;
 use super::book::Book;
-use super::decide::{self, Facts, Feed, Plan, Urgency, Verdict, pending};
+use super::decide::{self, Facts, Feed, Plan, Verdict};
 use super::errand::{Answer, Board, Errand};
+use super::pace::{self, Urgency};
 use super::perform::Runner;
 use super::{Controller, health, selection};
 use crate::admission::Grants;
-use crate::api::{BuildWatch, BuildWatchStatus, Key, Verb, WatchMode};
+use crate::api::{BuildWatch, BuildWatchStatus, Key, Verb, reason};
 use crate::controller::connection::Connection;
 use crate::controller::runtime::{Attempt, Errands, Next, Notice, Reconciled, Summary, WriteError};
 use crate::metrics::WatchMetrics;
@@ -53,11 +54,6 @@ impl Drop for Subscription {
     fn drop(&mut self) {
         self.connection.tracker.unsubscribe(&self.key);
     }
-}
-
-/// The least time between two writes of a status that only inform. An observer may see a change in every sweep.
-fn calm(mode: WatchMode) -> Duration {
-    Duration::from_secs(if mode == WatchMode::Gate { 2 } else { 10 })
 }
 
 impl Controller {
@@ -115,18 +111,12 @@ impl Controller {
         memory.metrics.owed(memory.book.jobs.iter().filter(|job| job.owed.is_some()).count());
 
         let (mode, stored) = (watch.spec.mode, watch.status.clone().unwrap_or_default());
-        let urgency = decide::urgency(mode, &stored, &status, memory.book.has_news);
+        let urgency = pace::urgency(mode, &stored, &status, memory.book.has_news);
         if !plan.is_sure || urgency == Urgency::Now {
             self.context.gates.set_current(key, false);
         }
-        // Putting back what another process has overwritten is never urgent, or the two would take turns at full speed.
-        let is_new = |last| urgency == Urgency::Now && decide::urgency(mode, last, &status, false) == Urgency::Now;
-        let wait = memory
-            .written
-            .as_ref()
-            .filter(|(_, last)| !is_new(last))
-            .and_then(|(at, _)| calm(mode).checked_sub(at.elapsed()));
-        let wait = wait.filter(|_| urgency != Urgency::Never);
+        let last = memory.written.as_ref().map(|(at, last)| (last, at.elapsed()));
+        let wait = last.and_then(|last| pace::put_off(mode, urgency, &status, last));
         if urgency != Urgency::Never && wait.is_none() {
             self.writer.status(&mut watch.metadata.clone(), &status).await?;
             (memory.written, memory.book.has_news) = (Some((Instant::now(), status)), false);
@@ -157,10 +147,11 @@ impl Controller {
 
         let mut board = memory.errands.board();
         let feed = match connection {
-            _ if watch.spec.suspend => {
-                Err(Verdict::Shut(pending("Suspended", "Nothing is followed until spec.suspend is set to false")))
-            }
-            Err(why) => Err(Verdict::Shut(pending("ConnectionNotReady", why))),
+            _ if watch.spec.suspend => Err(Verdict::Shut(Summary::pending(
+                reason::SUSPENDED,
+                "Nothing is followed until spec.suspend is set to false",
+            ))),
+            Err(why) => Err(Verdict::Shut(Summary::pending(reason::CONNECTION_NOT_READY, why))),
             Ok(connection) => gather(facts, connection, memory, &mut board),
         };
         let plan = match feed {

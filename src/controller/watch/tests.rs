@@ -9,8 +9,9 @@ use tokio::time::Instant;
 
 use super::backlog::MAX_OWED;
 use super::book::Book;
-use super::decide::{Facts, Feed, Plan, Urgency, decide, urgency};
+use super::decide::{Facts, Feed, Plan, decide};
 use super::errand::{Answer, Board, Errand};
+use super::pace::{Urgency, urgency};
 use crate::admission::Grants;
 use crate::api::{BuildWatch, Key, Mirrored, Phase, Problem, WatchMode};
 use crate::controller::runtime::Progress;

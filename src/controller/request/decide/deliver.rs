@@ -7,8 +7,8 @@ use super::summary;
 use crate::api::{
     Activity, ArtifactsSpec, BuildStatus, Done, End, Ending, FollowUps, Phase, Problem, Style, short_hash, to_json,
 };
+use crate::controller::delay::{Delay, wait};
 use crate::controller::request::facts::{Answer, Call, Errand};
-use crate::controller::runtime::Progress;
 use crate::followup::{self, Subject};
 use crate::provider::Annotation;
 use crate::tracker::Seen;
@@ -16,7 +16,7 @@ use crate::tracker::Seen;
 type Field = fn(&mut FollowUps) -> &mut Option<Done>;
 
 /// Delivers what the outcome waits for, or says what it still waits for.
-pub(super) fn before_outcome(draft: &mut Draft, build: &BuildStatus, end: End) -> Result<(), Problem> {
+pub(super) fn before_outcome(draft: &mut Draft, build: &BuildStatus, end: End) -> Result<(), Delay> {
     if end == End::Passed {
         outputs(draft, build)?;
     }
@@ -50,7 +50,7 @@ pub(super) fn mirror_after_outcome(draft: &mut Draft, build: &BuildStatus, end: 
     }
 }
 
-fn outputs(draft: &mut Draft, build: &BuildStatus) -> Result<(), Problem> {
+fn outputs(draft: &mut Draft, build: &BuildStatus) -> Result<(), Delay> {
     let Some(spec) = draft.spec.outputs.as_ref().filter(|spec| !spec.keys.is_empty()) else {
         draft.status.outputs.clear();
         draft.edit_run(|run| run.follow_ups.outputs = None);
@@ -76,7 +76,7 @@ fn outputs(draft: &mut Draft, build: &BuildStatus) -> Result<(), Problem> {
     )
 }
 
-fn config_map(draft: &mut Draft) -> Result<(), Problem> {
+fn config_map(draft: &mut Draft) -> Result<(), Delay> {
     let Some(target) = draft.spec.outputs.as_ref().and_then(|spec| spec.config_map.as_ref()) else {
         draft.edit_run(|run| run.follow_ups.config_map = None);
         return Ok(());
@@ -88,12 +88,12 @@ fn config_map(draft: &mut Draft) -> Result<(), Problem> {
         &(target, &values),
         |draft| {
             let progress = draft.board.ask(Errand::WriteConfigMap(target.clone(), values.clone()));
-            wait(progress, &format!("Writing the outputs to ConfigMap {}", target.name)).map(|_| None)
+            wait(progress, format!("Writing the outputs to ConfigMap {}", target.name)).map(|_| None)
         },
     )
 }
 
-fn mirror(draft: &mut Draft, build: &BuildStatus, spec: &ArtifactsSpec, end: End) -> Result<(), Problem> {
+fn mirror(draft: &mut Draft, build: &BuildStatus, spec: &ArtifactsSpec, end: End) -> Result<(), Delay> {
     let settings = (&spec.store, &spec.include, &spec.exclude, &spec.require, spec.logs, spec.max_files);
     let result = once(
         draft,
@@ -101,7 +101,7 @@ fn mirror(draft: &mut Draft, build: &BuildStatus, spec: &ArtifactsSpec, end: End
         &settings,
         |draft| {
             let call = Call::Mirror { build: build.clone(), spec: spec.clone(), passed: end == End::Passed };
-            let answer = wait(draft.call(call, None), &format!("Mirroring the artifacts to the store {}", spec.store))?;
+            let answer = wait(draft.call(call, None), format!("Mirroring the artifacts to the store {}", spec.store))?;
             draft.status.artifacts =
                 if let Answer::Mirrored(mirrored) = &answer { Some(mirrored.clone()) } else { None };
             Ok(impossible(answer))
@@ -191,8 +191,8 @@ fn once(
     draft: &mut Draft,
     field: Field,
     settings: &impl Serialize,
-    work: impl FnOnce(&mut Draft) -> Result<Option<Problem>, Problem>,
-) -> Result<(), Problem> {
+    work: impl FnOnce(&mut Draft) -> Result<Option<Problem>, Delay>,
+) -> Result<(), Delay> {
     once_for(draft, field, short_hash(&to_json(settings)), work)
 }
 
@@ -200,22 +200,14 @@ fn once_for(
     draft: &mut Draft,
     field: Field,
     settings: String,
-    work: impl FnOnce(&mut Draft) -> Result<Option<Problem>, Problem>,
-) -> Result<(), Problem> {
+    work: impl FnOnce(&mut Draft) -> Result<Option<Problem>, Delay>,
+) -> Result<(), Delay> {
     let done = draft.status.current.as_mut().and_then(|run| field(&mut run.follow_ups).as_ref());
     if done.is_none_or(|done| done.settings != settings) {
         let problem = work(draft)?;
         draft.edit_run(|run| *field(&mut run.follow_ups) = Some(Done { settings, problem }));
     }
     Ok(())
-}
-
-fn wait(progress: Progress<Answer>, doing: &str) -> Result<Answer, Problem> {
-    match progress {
-        Progress::Done(answer, _) => Ok(answer),
-        Progress::Failed(problem) => Err(problem),
-        Progress::Pending(_) => Err(Problem::new("Finishing", doing)),
-    }
 }
 
 fn impossible(answer: Answer) -> Option<Problem> {

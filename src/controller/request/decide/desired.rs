@@ -2,8 +2,8 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
+use super::checks;
 use super::draft::Draft;
-use super::gates;
 use crate::api::{CANCEL_ANNOTATION, End, NextRun, RERUN_ANNOTATION, Reuse, Stage, StopCause};
 use crate::controller::request::dependency::{DependencyState, annotation};
 use crate::controller::request::fingerprint;
@@ -56,13 +56,13 @@ pub(super) fn demand(draft: &Draft) -> Demand {
         return Demand::NewRun;
     }
     // A source that is gone will bring no new value. While another is left, it may, and there is no telling.
-    let is_gone = |source| gates::source(draft, source).is_none_or(|found| found.state == DependencyState::Missing);
+    let is_gone = |source| checks::source(draft, source).is_none_or(|found| found.state == DependencyState::Missing);
     let mut sources = draft.spec.inputs.iter().filter_map(|input| input.from.output.as_ref()).peekable();
     let Some(built) = run.fingerprint.as_ref().filter(|_| sources.peek().is_some()) else { return Demand::Met };
     if sources.all(is_gone) {
         return Demand::Met;
     }
-    match gates::output_values(draft) {
+    match checks::output_values(draft) {
         Ok(values) if fingerprint::of_run(draft.spec, &values) == *built => Demand::Met,
         Ok(_) => Demand::NewRun,
         Err(waiting) => Demand::Unsure(waiting),

@@ -7,8 +7,9 @@ use jiff::Timestamp;
 
 use super::Launch;
 use crate::admission::Wish;
-use crate::api::{BuildRequestSpec, BuildRequestStatus, End, Ending, Problem, Run, Stage, Stop};
+use crate::api::{BuildRequestSpec, BuildRequestStatus, End, Ending, Problem, Run, Stage, Stop, reason};
 use crate::controller::connection::Readiness;
+use crate::controller::delay::Delay;
 use crate::controller::request::facts::{Account, Answer, Call, Errand, Facts};
 use crate::controller::runtime::{Board, Notice, Progress, Summary};
 use crate::provider::Build;
@@ -30,8 +31,8 @@ pub(super) struct Draft<'a> {
     /// What holds up the current stage.
     pub delay: Option<Problem>,
     /// Follow-ups that are not done yet, and what holds them up.
-    pub mirroring: Option<Problem>,
-    pub annotating: Option<Problem>,
+    pub mirroring: Option<Delay>,
+    pub annotating: Option<Delay>,
     pub wish: Option<Wish>,
     pub launch: Option<Launch>,
     pub fresh: Option<Arc<Build>>,
@@ -137,12 +138,12 @@ impl<'a> Draft<'a> {
 }
 
 pub(super) fn usable(account: &Result<Account, String>) -> Result<&Account, Problem> {
-    account.as_ref().map_err(|why| Problem::new("ConnectionNotReady", why))
+    account.as_ref().map_err(|why| Problem::new(reason::CONNECTION_NOT_READY, why))
 }
 
 pub(super) fn outage(account: &Account) -> Option<Problem> {
     let Readiness::NotReady(why) = &account.state.readiness else { return None };
-    Some(Problem::new("ConnectionNotReady", why))
+    Some(Problem::new(reason::CONNECTION_NOT_READY, why))
 }
 
 /// Zero if `end` is not after `start`.

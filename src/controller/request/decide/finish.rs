@@ -5,7 +5,7 @@
 
 use super::draft::Draft;
 use super::{deliver, desired, stop};
-use crate::api::{BuildStatus, End, Ending, Problem, Stage, Stop, StopCause};
+use crate::api::{BuildStatus, End, Ending, Problem, Stage, Stop, StopCause, reason};
 
 pub(super) fn finishing(draft: &mut Draft, ending: Ending) {
     let Some(build) = deliverable(draft, &ending) else { return without_delivery(draft) };
@@ -14,7 +14,7 @@ pub(super) fn finishing(draft: &mut Draft, ending: Ending) {
         return draft.enter(Stage::Ended(Ending { shortfall, at: draft.facts.now, ..ending }));
     };
     draft.enter(Stage::Finishing(Ending { shortfall: None, ..ending }));
-    draft.delay = Some(delay);
+    draft.delay = Some(delay.of_outcome());
 
     // The ways out, for a store that will never take the files.
     let is_cancelled = draft.cancel.is_some() && draft.cancel == draft.status.run;
@@ -61,7 +61,7 @@ pub(super) fn ended(draft: &mut Draft, mut ending: Ending) {
 }
 
 fn existing(draft: &Draft, ending: &Ending) -> Option<BuildStatus> {
-    draft.status.build.clone().filter(|_| ending.reason != "BuildGone")
+    draft.status.build.clone().filter(|_| ending.reason != reason::BUILD_GONE)
 }
 
 fn deliverable(draft: &Draft, ending: &Ending) -> Option<BuildStatus> {

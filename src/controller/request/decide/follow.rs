@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::draft::Draft;
 use super::{approve, deliver, retry, stop};
-use crate::api::{Activity, End, Following, Problem, Stage};
+use crate::api::{Activity, End, Following, Problem, Stage, reason};
 use crate::controller::outcome;
 use crate::controller::request::facts::{Answer, Call};
 use crate::controller::runtime::Progress;
@@ -74,7 +74,7 @@ pub(super) fn gone(draft: &mut Draft) {
         "Build {number} of {pipeline} is gone: it or its pipeline was deleted, or the token may no longer see it. \
          Set the annotation kiteline.dev/rerun to build again"
     );
-    draft.end((End::Failed, Problem::new("BuildGone", message)));
+    draft.end((End::Failed, Problem::new(reason::BUILD_GONE, message)));
 }
 
 fn activity(state: State) -> Activity {

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use super::checks::{self, Hold};
 use super::desired::{self, next_run};
 use super::draft::{Draft, usable};
-use super::gates::{self, Hold};
 use super::{Launch, finish, follow, lifetime, retry, stop, summary};
 use crate::admission::Wish;
 use crate::api::{
-    BuildRequestStatus, End, FollowUps, InputTarget, Intent, PastRun, Phase, Problem, QueuePolicy, Run, Stage,
-    StopCause,
+    BuildRequestStatus, ConfigMapKey, End, FollowUps, InputTarget, Intent, PastRun, Phase, Problem, QueuePolicy, Run,
+    Stage, StopCause, one_line, reason,
 };
+use crate::controller::delay::Delay;
 use crate::controller::outcome;
 use crate::controller::request::facts::{Account, Answer, Call, Errand};
 use crate::controller::request::fingerprint;
@@ -23,7 +24,7 @@ const HISTORY: usize = 10;
 pub(super) fn announce(draft: &mut Draft) {
     if draft.deleted_at().is_none() {
         next_run(draft);
-        draft.pending = Some(gates::preparing());
+        draft.pending = Some(checks::preparing());
     }
 }
 
@@ -53,7 +54,7 @@ pub(super) fn start(draft: &mut Draft) {
     if !is_retry {
         queue(draft, account.ok().filter(|_| queues), cleared);
         draft.pending = Some(waiting);
-    } else if waiting.stalled || waiting.reason == "DependencyNotReady" && retry::is_overdue(draft) {
+    } else if waiting.stalled || waiting.reason == reason::DEPENDENCY_NOT_READY && retry::is_overdue(draft) {
         retry::give_up(draft);
         super::advance(draft);
     } else {
@@ -76,7 +77,7 @@ fn is_called_off(draft: &mut Draft) -> bool {
     };
     let Some(stop) = carried_over.clone().or(cause) else { return false };
     if carried_over.is_none() {
-        let fingerprint = gates::output_values(draft).ok().map(|values| fingerprint::of_run(draft.spec, &values));
+        let fingerprint = checks::output_values(draft).ok().map(|values| fingerprint::of_run(draft.spec, &values));
         begin_run(draft, None, fingerprint);
     } else if draft.status.run == Some(number) {
         // A later run, which was asked for while this one was in doubt, is still wanted.
@@ -96,17 +97,17 @@ fn try_start(
     is_retry: bool,
     cleared: &mut bool,
 ) -> Result<(), Hold> {
-    gates::suspension(draft)?;
-    let from_outputs = gates::dependencies(draft).and_then(|()| gates::output_values(draft)).map_err(Hold::Barred)?;
+    checks::suspension(draft)?;
+    let from_outputs = checks::dependencies(draft).and_then(|()| checks::output_values(draft)).map_err(Hold::Barred)?;
     let account = account.map_err(|problem| Hold::Barred(Summary::because(Phase::Pending, problem)))?;
-    gates::connection(account)?;
-    let (pipeline, branch) = gates::target(draft, account)?;
+    checks::connection(draft, account)?;
+    let (pipeline, branch) = checks::target(draft, account)?;
     let fingerprint = fingerprint::of_run(draft.spec, &from_outputs);
     let call = |call| Errand::Provider(account.id.clone(), call);
 
     if draft.run().is_none()
         && desired::may_reuse(&draft.facts.request.metadata, draft.spec.reuse)
-        && let Answer::Build(Some(build)) = gates::answer(draft, call(Call::FindLatest))?
+        && let Answer::Build(Some(build)) = checks::answer(draft, call(Call::FindLatest))?
         && is_reusable(draft, &build, &pipeline, &fingerprint)
     {
         begin_run(draft, Some(account), Some(fingerprint));
@@ -118,22 +119,21 @@ fn try_start(
         return Ok(());
     }
 
-    let keys = gates::config_map_keys(draft);
+    let keys = checks::config_map_keys(draft);
     if !keys.is_empty() {
-        gates::answer(draft, Errand::ReadInputs(keys.clone()))?;
+        checks::answer(draft, Errand::ReadInputs(keys.clone()))?;
     }
-    gates::last_refusal(draft)?;
+    checks::last_refusal(draft)?;
     *cleared = true;
-    gates::slot(draft)?;
-    let Answer::Permit(permit) = gates::answer(draft, call(Call::Permit))? else {
-        return Err(Hold::Waiting(gates::preparing()));
+    checks::slot(draft)?;
+    let Answer::Permit { permit, marker } = checks::answer(draft, Errand::Permit(account.id.clone()))? else {
+        return Err(Hold::Waiting(checks::preparing()));
     };
     let from_config_maps = recheck(draft, keys)?;
     if draft.facts.stopping {
-        return Err(Hold::Brief(gates::preparing()));
+        return Err(Hold::Brief(checks::preparing()));
     }
 
-    let marker = draft.facts.fresh_marker.clone();
     let stamp =
         Stamp { marker: marker.clone(), fingerprint: fingerprint.clone(), identity: draft.facts.identity.clone() };
     let mut order = Order {
@@ -163,13 +163,13 @@ fn is_reusable(draft: &Draft, build: &Arc<Build>, pipeline: &str, fingerprint: &
 }
 
 /// The inputs from ConfigMaps, read together with the dependencies as late as can be.
-fn recheck(draft: &mut Draft, keys: Vec<crate::api::ConfigMapKey>) -> Result<Vec<Option<String>>, Hold> {
+fn recheck(draft: &mut Draft, keys: Vec<ConfigMapKey>) -> Result<Vec<Option<String>>, Hold> {
     if keys.is_empty() && draft.facts.dependencies.is_empty() {
         return Ok(Vec::new());
     }
-    match gates::answer(draft, Errand::Recheck(draft.facts.dependencies.clone(), keys)) {
+    match checks::answer(draft, Errand::Recheck(draft.facts.dependencies.clone(), keys)) {
         Ok(Answer::Inputs(values)) => Ok(values),
-        Ok(_) => Err(Hold::Waiting(gates::preparing())),
+        Ok(_) => Err(Hold::Waiting(checks::preparing())),
         Err(hold @ Hold::Barred(_)) => {
             // The earlier reading is out of date, and must not let the request take a slot again.
             draft.board.withdraw(|errand| matches!(errand, Errand::ReadInputs(_)));
@@ -226,7 +226,7 @@ fn queue(draft: &mut Draft, account: Option<&Account>, cleared: bool) {
 /// Makes the wanted run the current one, and the one before it history.
 fn begin_run(draft: &mut Draft, account: Option<&Account>, fingerprint: Option<String>) {
     let number = next_run(draft).run;
-    let failing = [&draft.mirroring, &draft.annotating].into_iter().flatten().find(|owed| owed.reason != "Finishing");
+    let failing = [&draft.mirroring, &draft.annotating].into_iter().flatten().find_map(Delay::failure);
     if let Some(Problem { message, .. }) = failing {
         let message = format!("Run {number} begins, so a follow-up of the run before it is given up: {message}");
         draft.notices.push(Notice::warning("GaveUp", message));
@@ -236,7 +236,7 @@ fn begin_run(draft: &mut Draft, account: Option<&Account>, fingerprint: Option<S
         Stage::Ended(ending) => {
             let Summary { phase, reason, .. } = summary::of_ending(&ending);
             let (number, commit, url) = match before.build {
-                Some(build) => (Some(build.number), Some(crate::api::one_line(&build.commit, 64)), Some(build.url)),
+                Some(build) => (Some(build.number), Some(one_line(&build.commit, 64)), Some(build.url)),
                 None => (None, None, None),
             };
             Some(PastRun { run: before.run?, phase, reason, number, commit, url, finished_at: ending.at })

@@ -1,13 +1,13 @@
 //! From the facts about a request to its next status and what to do. No I/O, no clock, no randomness.
 
 mod approve;
+mod checks;
 mod deliver;
 mod desired;
 mod doubt;
 mod draft;
 mod finish;
 mod follow;
-mod gates;
 mod launch;
 mod lifetime;
 mod retry;
@@ -20,17 +20,14 @@ use std::mem::discriminant;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
 use self::desired::Demand;
 use self::draft::Draft;
 pub(super) use self::lifetime::held_seat;
-use super::facts::{Answer, Errand, Facts};
+use super::facts::{Answer, Errand, Facts, SharedPermit};
 use crate::admission::{Seat, Wish};
 use crate::api::{BuildRequestStatus, Stage};
 use crate::controller::runtime::{Board, Notice};
 use crate::provider::{Build, Order};
-use crate::transport::Permit;
 
 /// What to persist, and what to do once it is persisted.
 pub(super) struct Plan {
@@ -56,7 +53,7 @@ pub(super) enum Slot {
 
 pub(super) struct Launch {
     pub order: Order,
-    pub permit: Arc<Mutex<Option<Permit>>>,
+    pub permit: SharedPermit,
 }
 
 pub(super) fn decide(facts: &Facts, board: &mut Board<Errand, Answer>) -> Plan {

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::draft::{Draft, elapsed, later};
-use super::{desired, follow, gates, stop};
-use crate::api::{End, Problem, RetryScope, Retrying, Stage};
+use super::{checks, desired, follow, stop};
+use crate::api::{End, Problem, RetryScope, Retrying, Stage, reason};
 use crate::controller::request::facts::{Answer, Call};
 use crate::controller::runtime::Progress;
 use crate::provider::{Build, State};
@@ -124,10 +124,10 @@ pub(super) fn give_up(draft: &mut Draft) {
 }
 
 fn suspension(draft: &Draft) -> Option<Problem> {
-    draft.spec.suspend.then(|| Problem::new("Suspended", "The retry starts once spec.suspend is set to false"))
+    draft.spec.suspend.then(|| Problem::new(reason::SUSPENDED, "The retry starts once spec.suspend is set to false"))
 }
 
 fn is_revoked(draft: &Draft) -> bool {
     let (Ok(account), Some(build)) = (draft.account(), &draft.status.build) else { return false };
-    gates::access(draft, account, &build.pipeline, Some(&build.branch)).is_err()
+    checks::access(draft, account, &build.pipeline, Some(&build.branch)).is_err()
 }

@@ -1,9 +1,10 @@
 //! The phase and the conditions, derived from the run's record. No decision reads them back.
 
 use super::draft::Draft;
-use super::{desired, gates, stop};
-use crate::api::{Activity, Done, Ending, Phase, Problem, RetryScope, Stage};
-use crate::controller::runtime::{Conditions, Notice, Summary};
+use super::{checks, desired, stop};
+use crate::api::{Activity, Done, Ending, Phase, Problem, RetryScope, Stage, condition};
+use crate::controller::delay::Delay;
+use crate::controller::runtime::{Conditions, Summary};
 
 pub(super) fn write(draft: &mut Draft) {
     let summary = summarize(draft);
@@ -26,22 +27,19 @@ pub(super) fn write(draft: &mut Draft) {
 
     let stored = draft.facts.request.status.as_ref();
     let is_repeat = stored.is_some_and(|stored| stored.phase == draft.status.phase && stored.run == draft.status.run)
-        && before.iter().any(|condition| condition.type_ == "Ready" && condition.reason == summary.reason);
+        && condition(&before, "Ready").is_some_and(|was| was.reason == summary.reason);
     let is_routine = matches!(
         summary.reason.as_str(),
         "Preparing" | "RateLimited" | "Creating" | "Scheduled" | "Running" | "Finishing"
     );
     if !is_repeat && !is_routine {
-        let warning = summary.stalled || summary.reason == "ConnectionNotReady";
-        draft.notices.push(Notice { warning, what: Problem::new(&summary.reason, summary.message) });
+        draft.notices.push(summary.into_notice());
     }
 }
 
-fn follow_up(conditions: &mut Conditions, type_: &str, owed: &Option<Problem>, done: &Option<Done>, success: &str) {
-    match owed.as_ref().or(done.as_ref().and_then(|done| done.problem.as_ref())) {
-        Some(Problem { reason, message }) => {
-            conditions.set(type_, false, if reason == "Finishing" { "InProgress" } else { reason }, message);
-        }
+fn follow_up(conditions: &mut Conditions, type_: &str, owed: &Option<Delay>, done: &Option<Done>, success: &str) {
+    match owed.clone().map(Delay::of_follow_up).or_else(|| done.as_ref()?.problem.clone()) {
+        Some(Problem { reason, message }) => conditions.set(type_, false, &reason, &message),
         None if done.is_some() => conditions.set(type_, true, type_, success),
         None => {}
     }
@@ -59,10 +57,10 @@ fn summarize(draft: &Draft) -> Summary {
         return pending.clone();
     }
     let (phase, message) = match draft.stage() {
-        None => return gates::preparing(),
+        None => return checks::preparing(),
         // Only a deleted request gets here with a run that is not of its spec.
         Some(Stage::Ended(_)) if desired::is_superseded(draft) => {
-            return gates::pending("Deleting", "The request is being deleted, so its newest spec will not run");
+            return Summary::pending("Deleting", "The request is being deleted, so its newest spec will not run");
         }
         Some(Stage::Ended(ending)) => return of_ending(ending),
         Some(Stage::Finishing(_)) => (Phase::Finishing, String::new()),

@@ -192,7 +192,6 @@ impl World {
     }
 
     pub fn plan(&mut self) -> Option<(Plan, Board<Errand, Answer>)> {
-        self.markers += 1;
         let account = Account {
             id: AccountId { connection: Default::default(), name: "acme".into() },
             state: ConnectionState {
@@ -202,7 +201,7 @@ impl World {
             },
             grants: self.grants.clone(),
             now: self.now,
-            unsupported: None,
+            unsupported: Arc::new(|_| None),
         };
         let facts = Facts {
             create: self.create(),
@@ -210,7 +209,6 @@ impl World {
             request: &self.request,
             now: self.now,
             identity: "cluster/team/release".into(),
-            fresh_marker: format!("marker-{}", self.markers),
             give_up_after: Duration::from_secs(GIVE_UP),
             stopping: false,
             wanted: Ok(account.clone()),
@@ -337,6 +335,10 @@ impl World {
     fn perform(&mut self, errand: &Errand) -> Answer {
         let call = match errand {
             Errand::Provider(_, call) => call,
+            Errand::Permit(_) => {
+                self.markers += 1;
+                return Answer::Permit { permit: Arc::default(), marker: format!("marker-{}", self.markers) };
+            }
             Errand::ReadInputs(keys) | Errand::Recheck(_, keys) => {
                 return Answer::Inputs(keys.iter().map(|key| Some(format!("text of {}", key.key))).collect());
             }
@@ -347,7 +349,6 @@ impl World {
                 Answer::Pipeline(Pipeline { name: name.clone(), default_branch: self.default_branch.clone() })
             }
             Call::FindLatest => Answer::Build(self.made.last().map(|made| Arc::new(made.build.clone()))),
-            Call::Permit => Answer::Permit(Arc::default()),
             Call::Search { intent, .. } => {
                 let has_marker =
                     |made: &&Made| made.build.stamp.as_ref().is_some_and(|stamp| stamp.marker == intent.marker);

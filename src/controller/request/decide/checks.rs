@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use super::draft::{Draft, outage};
-use crate::admission::Ask;
-use crate::admission::Crowd;
-use crate::api::{ConfigMapKey, InputTarget, OutputRef, Owner, Phase, Problem, Verb};
+use crate::admission::{Ask, Crowd};
+use crate::api::{ConfigMapKey, DependsOn, InputTarget, OutputRef, Owner, Phase, Problem, Verb, reason};
 use crate::controller::connection::Readiness;
 use crate::controller::request::dependency::{self, Dependency, DependencyState};
 use crate::controller::request::facts::{Account, Answer, Call, Errand};
@@ -29,12 +28,8 @@ pub(super) enum Hold {
     Brief(Summary),
 }
 
-pub(super) fn pending(reason: &str, message: impl AsRef<str>) -> Summary {
-    Summary::because(Phase::Pending, Problem::new(reason, message))
-}
-
 pub(super) fn preparing() -> Summary {
-    pending("Preparing", "The run is about to start")
+    Summary::pending("Preparing", "The run is about to start")
 }
 
 fn stalled(reason: &str, message: impl AsRef<str>) -> Summary {
@@ -43,7 +38,10 @@ fn stalled(reason: &str, message: impl AsRef<str>) -> Summary {
 
 pub(super) fn suspension(draft: &Draft) -> Result<(), Hold> {
     if draft.spec.suspend {
-        return Err(Hold::Barred(pending("Suspended", "Nothing new starts until spec.suspend is set to false")));
+        return Err(Hold::Barred(Summary::pending(
+            reason::SUSPENDED,
+            "Nothing new starts until spec.suspend is set to false",
+        )));
     }
     Ok(())
 }
@@ -59,11 +57,12 @@ pub(super) fn dependencies(draft: &Draft) -> Result<(), Summary> {
 }
 
 fn ready<'d>(draft: &Draft, dependency: &'d Dependency) -> Result<&'d Fields, Summary> {
-    let names = |listed: &&crate::api::DependsOn| {
+    let names = |listed: &&DependsOn| {
         listed.same_commit && dependency::object(draft.facts.key, listed.kind, &listed.name) == dependency.object
     };
     let needed = draft.spec.depends_on.iter().find(names).map(|_| draft.spec.commit.as_deref().unwrap_or("HEAD"));
-    let waiting = |what: String| Err(pending("DependencyNotReady", format!("Waiting for {dependency}{what}")));
+    let waiting =
+        |what: String| Err(Summary::pending(reason::DEPENDENCY_NOT_READY, format!("Waiting for {dependency}{what}")));
     match (&dependency.state, needed.filter(|commit| !dependency.is_of(commit))) {
         (DependencyState::Missing, _) => {
             waiting(", which does not exist. Apply it in this namespace, or correct its name or kind".into())
@@ -92,22 +91,27 @@ pub(super) fn output_values(draft: &Draft) -> Result<Fields, Summary> {
         let OutputRef { request, key } = from;
         let missing =
             format!("BuildRequest {request} has no output {key} for the input {name}. Add it to its outputs.keys");
-        let value = outputs.and_then(|outputs| outputs.get(key)).ok_or_else(|| pending("InputMissing", missing))?;
+        let value = outputs
+            .and_then(|outputs| outputs.get(key))
+            .ok_or_else(|| Summary::pending(reason::INPUT_MISSING, missing))?;
         values.insert(name.clone(), value.clone());
     }
     Ok(values)
 }
 
-pub(super) fn connection(account: &Account) -> Result<(), Hold> {
+pub(super) fn connection(draft: &Draft, account: &Account) -> Result<(), Hold> {
     let name = &account.id.connection;
     account.grants.any(Verb::Create).map_err(denied)?;
-    if let Some(what) = &account.unsupported {
+    if let Some(what) = (account.unsupported)(draft.spec) {
         return Err(Hold::Barred(stalled("Unsupported", format!("{name} cannot run this request: {what}"))));
     }
     if account.state.readiness == Readiness::Starting {
-        return Err(Hold::Brief(pending("ConnectionNotReady", format!("{name} is checking its token"))));
+        return Err(Hold::Brief(Summary::pending(
+            reason::CONNECTION_NOT_READY,
+            format!("{name} is checking its token"),
+        )));
     }
-    let lacking = || account.state.create_needs.as_ref().map(|why| Problem::new("ConnectionNotReady", why));
+    let lacking = || account.state.create_needs.as_ref().map(|why| Problem::new(reason::CONNECTION_NOT_READY, why));
     outage(account).or_else(lacking).map_or(Ok(()), |problem| Err(setback(problem)))
 }
 
@@ -153,9 +157,9 @@ pub(super) fn last_refusal(draft: &mut Draft) -> Result<(), Hold> {
     let Some((error, wait)) = &draft.facts.hold_off else { return Ok(()) };
     draft.wake_in(*wait);
     let reason = match error.kind {
-        ErrorKind::NotFound => "PipelineNotFound",
+        ErrorKind::NotFound => reason::PIPELINE_NOT_FOUND,
         ErrorKind::RateLimited => "RateLimited",
-        _ => "ConnectionNotReady",
+        _ => reason::CONNECTION_NOT_READY,
     };
     Err(setback(Problem::new(reason, format!("No build was made: {error}. kiteline tries again within a minute"))))
 }
@@ -171,14 +175,14 @@ pub(super) fn slot(draft: &mut Draft) -> Result<(), Hold> {
         None => format!("{} (maxActiveBuilds {limit})", draft.spec.connection_ref),
     };
     let holders = if names.is_empty() { "requests of other namespaces".into() } else { names.join(", ") };
-    Err(Hold::Waiting(pending("Queued", format!("Waiting for a slot of {pool}, behind {holders}"))))
+    Err(Hold::Waiting(Summary::pending("Queued", format!("Waiting for a slot of {pool}, behind {holders}"))))
 }
 
 /// The answer to `errand`, or the wait for it.
 pub(super) fn answer(draft: &mut Draft, errand: Errand) -> Result<Answer, Hold> {
     let slow = match &errand {
-        Errand::Provider(account, _) => {
-            pending("RateLimited", format!("Waiting for its turn in the API budget of {}", account.connection))
+        Errand::Provider(account, _) | Errand::Permit(account) => {
+            Summary::pending("RateLimited", format!("Waiting for its turn in the API budget of {}", account.connection))
         }
         _ => preparing(),
     };
@@ -192,8 +196,8 @@ pub(super) fn answer(draft: &mut Draft, errand: Errand) -> Result<Answer, Hold> 
 
 fn setback(problem: Problem) -> Hold {
     match problem.reason.as_str() {
-        "PipelineNotFound" => Hold::Barred(Summary::stalled(problem)),
-        "InputMissing" => Hold::Barred(Summary::because(Phase::Pending, problem)),
+        reason::PIPELINE_NOT_FOUND => Hold::Barred(Summary::stalled(problem)),
+        reason::INPUT_MISSING => Hold::Barred(Summary::because(Phase::Pending, problem)),
         _ => Hold::Interrupted(Summary::because(Phase::Pending, problem)),
     }
 }
