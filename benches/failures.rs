@@ -164,13 +164,15 @@ fn search(count: usize) -> Result<Vec<String>> {
         let mut query = Query::new(text);
         (query.mode, query.pipeline) = (mode, pipeline.map(String::from));
         let search = || {
-            ensure!(!memory.search(&query, |_, _| true)?.hits.is_empty(), "{case} finds nothing");
+            ensure!(!memory.search(&query)?.hits.is_empty(), "{case} finds nothing");
             Ok(())
         };
         if row(case, &search)? + embedding >= MAX_SEARCH {
             missed.push(format!("search, {case}"));
         }
     }
-    row("similar failures (no target)", &|| Ok(memory.similar("ci", &count.to_string(), |_, _| true).map(drop)?))?;
+    row("similar failures (no target)", &|| {
+        Ok(memory.similar("ci", &count.to_string(), Mode::default(), |_, _| true).map(drop)?)
+    })?;
     Ok(missed)
 }

@@ -26,6 +26,7 @@ const FIELDS: &[&str] = &[
     "source",
     "jobs",
     "failedJob",
+    "exitStatus",
     "excerpt",
 ];
 const HEADER: [&str; 7] = ["SCORE", "PIPELINE", "BUILD", "STATE", "BRANCH", "FINISHED", "SUMMARY"];
@@ -70,7 +71,7 @@ pub(super) struct Args {
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Args { text, memory_dir, memory_model, mode, limit, pipeline, branch, commit, state, source, format } = args;
     let printer = format.printer(FIELDS)?;
-    let query = Query { text: text.join(" "), limit, mode, pipeline, branch, commit, state, source };
+    let query = Query { text: text.join(" "), limit, mode, scope: None, pipeline, branch, commit, state, source };
     query.check().map_err(output::usage)?;
     let memory = Memory::open_existing(memory_dir).map_err(output::usage)?;
     if mode != Mode::Keyword {
@@ -79,7 +80,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
             loaded => loaded.context("cannot search by vector")?,
         }
     }
-    let found = memory.search(&query, |_, _| true)?;
+    let found = memory.search(&query)?;
     if found.without_vectors > 0 {
         let count = found.without_vectors;
         output::note(format!(

@@ -13,7 +13,7 @@ use tokio::sync::{OnceCell, Semaphore};
 use super::failure::{Examined, examine};
 use super::{Setback, Source};
 use crate::api::{BuildStatus, Failure, SimilarFailure, one_line};
-use crate::memory::{self, Hit, Memory, Outcome, Record};
+use crate::memory::{self, Hit, Memory, Mode, Outcome, Record};
 use crate::provider::{Build, State};
 
 /// Builds that wait to be stored. Past this many, further ones are left to `kiteline index`.
@@ -23,6 +23,7 @@ const RECENT: usize = 64;
 /// How long a status waits for the memory.
 const PATIENCE: Duration = Duration::from_secs(10);
 const RELOAD_MODEL: Duration = Duration::from_secs(600);
+const KEYWORDS_ONLY: &str = "the memory searches by keyword only";
 
 #[derive(Clone, Debug)]
 pub(crate) struct ArchiveSettings {
@@ -64,11 +65,12 @@ impl Archive {
     }
 
     async fn learn_meaning(self: Arc<Self>, model: Option<String>) {
-        let Some(name) = model else { return tracing::info!("the memory searches by keyword only") };
+        let Some(name) = model else { return tracing::info!("{KEYWORDS_ONLY}") };
         let model = loop {
             match memory::load_model(&name).await {
                 Ok(model) => break model,
-                Err(error) => tracing::warn!(%error, "the memory searches by keyword only"),
+                Err(error @ memory::Error::NoEmbeddings) => return tracing::info!(%error, "{KEYWORDS_ONLY}"),
+                Err(error) => tracing::warn!(%error, "{KEYWORDS_ONLY}"),
             }
             tokio::time::sleep(RELOAD_MODEL).await;
         };
@@ -105,7 +107,7 @@ impl Archive {
         source: Source<'_>,
         scope: &str,
         with_excerpt: bool,
-        visible: impl Fn(&str, Option<&str>) -> bool + Send + 'static,
+        visible: impl Fn(&str, &str) -> bool + Send + 'static,
     ) -> Result<Option<Failure>, Setback> {
         let examined = self.examine(source, scope, with_excerpt).await?;
         let mut record = bare_record(scope, source.build, Outcome::Failed);
@@ -113,9 +115,7 @@ impl Archive {
         let look_up = self.with(move |memory| {
             let (scope, id) = (record.scope.clone(), record.id.clone());
             memory.insert(&[record])?;
-            let mut hits = memory.similar(&scope, &id, |other, pipeline| other == scope && visible(pipeline, None))?;
-            hits.retain(|hit| visible(&hit.build.pipeline, Some(&hit.build.branch)));
-            Ok(hits)
+            memory.similar(&scope, &id, Mode::default(), visible)
         });
         let hits = tokio::time::timeout(PATIENCE, look_up).await.ok().flatten().unwrap_or_default();
         Ok(examined.failure.map(|failure| Failure { similar: hits.iter().map(similar).collect(), ..failure }))
@@ -171,6 +171,7 @@ pub(crate) fn add_findings(record: &mut Record, Examined { jobs, failure }: &Exa
     record.jobs.clone_from(jobs);
     if let Some(failure) = failure {
         record.failed_job.clone_from(&failure.job);
+        record.exit_status = failure.exit_status;
         record.excerpt = failure.excerpt.clone().unwrap_or_default();
     }
 }

@@ -4,8 +4,10 @@ use std::sync::LazyLock;
 
 use regex::RegexSet;
 
+use super::Record;
+
 /// An exit status, the name of its signal or cause, and what they mean.
-const CODES: [(u8, &str, &str); 7] = [
+const CODES: [(i64, &str, &str); 7] = [
     (124, "ETIMEDOUT", "timed out"),
     (126, "ENOEXEC", "cannot execute"),
     (127, "CommandNotFoundException", "command not found"),
@@ -22,20 +24,25 @@ static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| {
     RegexSet::new(patterns).expect("the patterns are constants")
 });
 
-/// What the codes in `excerpt` mean.
-pub(super) fn meanings<'a>(excerpt: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-    PATTERNS.matches(excerpt).into_iter().map(|code| CODES[code].2)
+/// What the failed job's exit status and the codes in its excerpt mean.
+pub(super) fn meanings<'a>(build: &Record) -> impl Iterator<Item = &'a str> + use<'a> {
+    let (in_log, exit_status) = (PATTERNS.matches(&build.excerpt), build.exit_status);
+    let codes = CODES.into_iter().enumerate();
+    codes.filter(move |(at, code)| in_log.matched(*at) || exit_status == Some(code.0)).map(|(_, code)| code.2)
 }
 
 #[test]
 fn knows_a_code_however_it_is_reported() {
-    for (excerpt, want) in [
-        ("🚨 Error: The command exited with status 137", Some("out of memory")),
-        ("Bash exited with code '139'.", Some("segmentation fault")),
-        ("exit code: 127", Some("command not found")),
-        ("reason: OOMKilled", Some("out of memory")),
-        ("137 tests, ZOOM, exit 1370", None),
+    for (excerpt, exit_status, want) in [
+        ("🚨 Error: The command exited with status 137", Some(137), vec!["out of memory"]),
+        ("Killed", Some(137), vec!["out of memory"]),
+        ("Bash exited with code '139'.", None, vec!["segmentation fault"]),
+        ("exit code: 127", Some(1), vec!["command not found"]),
+        ("reason: OOMKilled", None, vec!["out of memory"]),
+        ("137 tests, ZOOM, exit 1370", Some(-1), vec![]),
     ] {
-        assert_eq!(meanings(excerpt).next(), want, "{excerpt}");
+        let build = Record::new("", "", "", 1, super::Outcome::Failed, jiff::Timestamp::UNIX_EPOCH);
+        let build = Record { excerpt: excerpt.into(), exit_status, ..build };
+        assert_eq!(meanings(&build).collect::<Vec<_>>(), want, "{excerpt}");
     }
 }

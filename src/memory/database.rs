@@ -11,10 +11,10 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use super::Error;
 
-/// Raise it with any change to the schema, to an `Entry`, or to how words or vectors are made. It is part of the
-/// file's name, so that a search by one version never destroys the memory of another.
+/// Part of the file's name, so that no release takes the file of another for a damaged one. A change to the schema, or
+/// to how words or vectors are made, must raise it and fill the new file from `details.entry` in the old, from which
+/// all else is derived. A new field of an `Entry` needs only a default.
 const VERSION: u32 = 1;
-const FILE_PREFIX: &str = "builds-v";
 const WAIT_FOR_WRITER: Duration = Duration::from_secs(10);
 const ATTEMPTS: usize = 3;
 
@@ -47,7 +47,7 @@ pub(super) struct Database {
 
 impl Database {
     pub fn new(dir: PathBuf) -> Self {
-        Self { dir, name: format!("{FILE_PREFIX}{VERSION}.sqlite") }
+        Self { dir, name: format!("builds-v{VERSION}.sqlite") }
     }
 
     pub fn require(&self) -> Result<(), Error> {
@@ -76,20 +76,6 @@ impl Database {
                 std::thread::sleep(Duration::from_millis(fastrand::u64(20..100)));
             }
             attempt += 1;
-        }
-    }
-
-    pub fn remove_other_versions(&self) {
-        let is_other = |name: &str| {
-            let version = name.strip_prefix(FILE_PREFIX).and_then(|rest| rest.split_once(".sqlite"));
-            version.and_then(|(version, _)| version.parse::<u32>().ok()).is_some_and(|version| version != VERSION)
-        };
-        for file in fs::read_dir(&self.dir).into_iter().flatten().flatten() {
-            if file.file_name().to_str().is_some_and(is_other)
-                && let Err(error) = fs::remove_file(file.path())
-            {
-                tracing::warn!(%error, file = %file.path().display(), "cannot remove another version's memory");
-            }
         }
     }
 

@@ -15,10 +15,10 @@ pub enum Error {
         /// What the system said.
         cause: String,
     },
-    /// The directory holds no memory of this version.
+    /// The directory holds no memory.
     #[error("there is no memory in {}. Name the operator's --memory-dir, or fill one with `kiteline index`", .0.display())]
     Missing(PathBuf),
-    /// The size limit is under [`MIN_BYTES`].
+    /// The size limit is under 1 MiB.
     #[error("the memory's size limit is {0} bytes, and must be at least {MIN_BYTES}")]
     LimitTooSmall(u64),
     /// The text to search for is blank or too long.

@@ -13,7 +13,7 @@
 //! build.excerpt = "write /tmp/layer: no space left on device".into();
 //! memory.insert(&[build])?;
 //!
-//! let found = memory.search(&Query::new("no space left"), |_scope, _pipeline| true)?;
+//! let found = memory.search(&Query::new("no space left"))?;
 //! assert_eq!(found.hits[0].build.number, 7);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -46,7 +46,7 @@ use vectors::Vectors;
 /// Room for about 100,000 builds if all of them failed, and several times as many if most passed.
 pub const DEFAULT_MAX_BYTES: u64 = 1 << 30;
 /// The smallest size limit.
-pub const MIN_BYTES: u64 = 1 << 20;
+const MIN_BYTES: u64 = 1 << 20;
 /// Builds written in one transaction: few enough that other writers do not wait long.
 const BATCH: usize = 200;
 
@@ -58,17 +58,16 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// Opens the memory in `dir`, creating it if need be, and removes those that other versions left there.
+    /// Opens the memory in `dir`, creating it if need be.
     ///
     /// # Errors
     ///
-    /// If `max_bytes` is under [`MIN_BYTES`], or `dir` cannot be written.
+    /// If `max_bytes` is under 1 MiB, or `dir` cannot be written.
     pub fn open(dir: impl Into<PathBuf>, max_bytes: u64) -> Result<Self, Error> {
         if max_bytes < MIN_BYTES {
             return Err(Error::LimitTooSmall(max_bytes));
         }
         let database = Database::new(dir.into());
-        database.remove_other_versions();
         database.with(|db| store::shrink_to(db, max_bytes))?;
         Ok(Self { database, max_bytes, model: RwLock::default() })
     }
@@ -118,33 +117,28 @@ impl Memory {
         self.write(self.database.with(|db| store::lacking_vectors(db, model.fingerprint(), limit.min(BATCH)))?)
     }
 
-    /// The builds that best match `query`, among those whose scope and pipeline are `visible`.
+    /// The builds that best match `query`.
     ///
     /// # Errors
     ///
     /// If the query is empty or past its limits, or asks for [`Mode::Vector`] without a model.
-    pub fn search(&self, query: &Query, visible: impl Fn(&str, &str) -> bool) -> Result<Found, Error> {
+    pub fn search(&self, query: &Query) -> Result<Found, Error> {
         query.check()?;
         let meaning = match (query.mode, self.model()) {
             (Mode::Vector, None) => return Err(Error::NeedsModel),
             (Mode::Keyword, _) | (_, None) => None,
             (_, Some(model)) => Some(Vectors::of(&*model, &[&query.text])?),
         };
-        self.database.with(|db| rank::search(db, query, meaning.as_ref(), &visible))
+        self.database.with(|db| rank::search(db, query, meaning.as_ref()))
     }
 
-    /// Up to three failures that came before the stored build `id` and look like its own, best first, among those
-    /// whose scope and pipeline are `visible`. None if that build is not stored or has no excerpt.
-    pub fn similar(&self, scope: &str, id: &str, visible: impl Fn(&str, &str) -> bool) -> Result<Vec<Hit>, Error> {
-        self.similar_by(Mode::default(), scope, id, visible)
-    }
-
-    /// [`similar`](Self::similar), ranked by `mode`.
-    pub fn similar_by(
+    /// Up to three failures of `scope` that came before the stored build `id` and look like its own, best first, among
+    /// those whose pipeline and branch are `visible`. None if that build is not stored or has no excerpt.
+    pub fn similar(
         &self,
-        mode: Mode,
         scope: &str,
         id: &str,
+        mode: Mode,
         visible: impl Fn(&str, &str) -> bool,
     ) -> Result<Vec<Hit>, Error> {
         self.database.with(|db| rank::similar(db, mode, scope, id, &visible))

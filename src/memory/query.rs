@@ -42,6 +42,8 @@ pub struct Query {
     pub limit: usize,
     /// How to rank them.
     pub mode: Mode,
+    /// The account or connection, exactly as in [`Record::scope`].
+    pub scope: Option<String>,
     /// The pipeline's name, in any case.
     pub pipeline: Option<String>,
     /// The branch, with or without `refs/heads/`.
@@ -68,6 +70,7 @@ impl Query {
             text: text.into(),
             limit: Self::DEFAULT_LIMIT,
             mode: Mode::default(),
+            scope: None,
             pipeline: None,
             branch: None,
             commit: None,

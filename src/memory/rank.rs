@@ -25,15 +25,16 @@ const SIMILAR_LIMIT: usize = 3;
 const SIMILAR_WORDS: f32 = 0.3;
 const SIMILAR_MEANING: f32 = 0.8;
 
+/// Whether the builds of a pipeline and branch may be shown.
 type Visible<'a> = &'a dyn Fn(&str, &str) -> bool;
 
 #[derive(Clone, Copy)]
-enum Goal {
+enum Goal<'a> {
     AnyMatch,
-    SameFailure { before: i64 },
+    SameFailure { before: i64, visible: Visible<'a> },
 }
 
-impl Goal {
+impl Goal<'_> {
     fn is_met(self, by_words: f32, by_meaning: Option<f32>) -> bool {
         match self {
             Self::AnyMatch => by_words > 0.0 || by_meaning > Some(UNRELATED),
@@ -51,8 +52,8 @@ struct Candidate {
     by_meaning: Option<i32>,
 }
 
-pub(super) fn search(db: &mut Connection, query: &Query, meaning: Option<&Vectors>, visible: Visible) -> Result<Found> {
-    rank(&*db.transaction()?, query, meaning, Goal::AnyMatch, visible)
+pub(super) fn search(db: &mut Connection, query: &Query, meaning: Option<&Vectors>) -> Result<Found> {
+    rank(&*db.transaction()?, query, meaning, Goal::AnyMatch)
 }
 
 pub(super) fn similar(db: &mut Connection, mode: Mode, scope: &str, id: &str, visible: Visible) -> Result<Vec<Hit>> {
@@ -60,13 +61,13 @@ pub(super) fn similar(db: &mut Connection, mode: Mode, scope: &str, id: &str, vi
     let Some(Stored { entry, vectors, .. }) = store::find(&db, scope, id)? else { return Ok(Vec::new()) };
     let failed_at = entry.failed_at.unwrap_or(entry.build.finished_at).as_millisecond();
     let meaning = vectors.and_then(Vectors::of_excerpt).filter(|_| mode != Mode::Keyword);
-    let query = Query { limit: SIMILAR_LIMIT, mode, ..Query::new(entry.build.excerpt) };
-    Ok(rank(&db, &query, meaning.as_ref(), Goal::SameFailure { before: failed_at }, visible)?.hits)
+    let query = Query { limit: SIMILAR_LIMIT, mode, scope: Some(scope.to_owned()), ..Query::new(entry.build.excerpt) };
+    Ok(rank(&db, &query, meaning.as_ref(), Goal::SameFailure { before: failed_at, visible })?.hits)
 }
 
-fn rank(db: &Connection, query: &Query, meaning: Option<&Vectors>, goal: Goal, visible: Visible) -> Result<Found> {
+fn rank(db: &Connection, query: &Query, meaning: Option<&Vectors>, goal: Goal) -> Result<Found> {
     let mode = if meaning.is_some() { query.mode } else { Mode::Keyword };
-    let mut candidates = scan(db, query, meaning, goal, visible)?;
+    let mut candidates = scan(db, query, meaning, goal)?;
     let without_vectors = meaning.map_or(0, |_| candidates.iter().filter(|build| build.by_meaning.is_none()).count());
     let wanted = if mode == Mode::Vector { BTreeMap::new() } else { words::wanted(&query.text) };
     let terms = look_up(db, wanted, &mut candidates)?;
@@ -105,25 +106,21 @@ fn score(mode: Mode, by_words: f32, by_meaning: Option<f32>) -> f32 {
 }
 
 /// The builds that pass the filters, in the order of their ids, with their rough scores by meaning.
-fn scan(
-    db: &Connection,
-    query: &Query,
-    meaning: Option<&Vectors>,
-    goal: Goal,
-    visible: Visible,
-) -> Result<Vec<Candidate>> {
+fn scan(db: &Connection, query: &Query, meaning: Option<&Vectors>, goal: Goal) -> Result<Vec<Candidate>> {
     let lower = |filter: &Option<String>| filter.as_deref().map(|text| text.trim().to_lowercase());
     let wanted_pipeline = lower(&query.pipeline);
-    let mut pipelines = BTreeSet::<i64>::new();
+    let mut pipelines = BTreeMap::<i64, String>::new();
     for pipeline in db.prepare("SELECT id, scope, name FROM pipelines")?.query_map([], |row| row.try_into())? {
         let (id, scope, name): (i64, String, String) = pipeline?;
-        if wanted_pipeline.as_ref().is_none_or(|wanted| *wanted == name.to_lowercase()) && visible(&scope, &name) {
-            pipelines.insert(id);
+        if query.scope.as_ref().is_none_or(|wanted| *wanted == scope)
+            && wanted_pipeline.as_ref().is_none_or(|wanted| *wanted == name.to_lowercase())
+        {
+            pipelines.insert(id, name);
         }
     }
 
     let mut builds = db.prepare(
-        "SELECT id, pipeline, finished_at, CASE WHEN model = :model THEN signs END FROM builds NOT INDEXED
+        "SELECT id, pipeline, finished_at, CASE WHEN model = :model THEN signs END, branch FROM builds NOT INDEXED
          WHERE (:before IS NULL OR failed_at < :before) AND (:state IS NULL OR state = :state)
            AND (:source IS NULL OR source = :source) AND (:branch IS NULL OR branch = :branch)
            AND (:commit IS NULL OR substr(revision, 1, length(:commit)) = :commit)
@@ -131,7 +128,7 @@ fn scan(
     )?;
     let mut rows = builds.query(named_params! {
         ":model": meaning.map(|vectors| vectors.model.cast_signed()),
-        ":before": if let Goal::SameFailure { before } = goal { Some(before) } else { None },
+        ":before": if let Goal::SameFailure { before, .. } = goal { Some(before) } else { None },
         ":state": query.state.map(Outcome::as_str),
         ":source": lower(&query.source),
         ":branch": query.branch.as_deref().map(|branch| branch.trim().trim_start_matches("refs/heads/")),
@@ -140,11 +137,15 @@ fn scan(
     let rough_score = meaning.map(Vectors::rough_scorer);
     let mut candidates = Vec::new();
     while let Some(row) = rows.next()? {
-        if pipelines.contains(&row.get(1)?) {
-            let by_meaning =
-                rough_score.as_ref().zip(row.get_ref(3)?.as_blob_or_null()?).map(|(score, signs)| score(signs));
-            candidates.push(Candidate { id: row.get(0)?, finished_at: row.get(2)?, by_words: 0.0, by_meaning });
+        let Some(pipeline) = pipelines.get(&row.get(1)?) else { continue };
+        if let Goal::SameFailure { visible, .. } = goal
+            && !visible(pipeline, row.get_ref(4)?.as_str()?)
+        {
+            continue;
         }
+        let by_meaning =
+            rough_score.as_ref().zip(row.get_ref(3)?.as_blob_or_null()?).map(|(score, signs)| score(signs));
+        candidates.push(Candidate { id: row.get(0)?, finished_at: row.get(2)?, by_words: 0.0, by_meaning });
     }
     Ok(candidates)
 }

@@ -92,6 +92,8 @@ pub struct Record {
     pub jobs: Vec<String>,
     /// The label of the job that failed, or empty.
     pub failed_job: String,
+    /// That job's exit status, if the provider tells it.
+    pub exit_status: Option<i64>,
     /// That job's [excerpt], or empty.
     pub excerpt: String,
 }
@@ -113,6 +115,7 @@ impl Record {
             source: String::new(),
             jobs: Vec::new(),
             failed_job: String::new(),
+            exit_status: None,
             excerpt: String::new(),
         }
     }
@@ -128,6 +131,7 @@ impl Record {
             source: cut(&self.source, MAX_NAME_BYTES),
             jobs: self.jobs.iter().take(MAX_JOBS).map(|job| cut(job, MAX_NAME_BYTES)).collect(),
             failed_job: cut(&self.failed_job, MAX_NAME_BYTES),
+            exit_status: self.exit_status,
             excerpt: cut(&excerpt::mask(&self.excerpt), excerpt::MAX_BYTES),
             ..Self::new(&self.scope, &self.id, &self.pipeline, self.number, self.state, self.finished_at)
         }
@@ -164,6 +168,7 @@ impl Entry {
             };
             keep(older.build.failed_job, &mut newer.build.failed_job);
             keep(older.build.excerpt, &mut newer.build.excerpt);
+            newer.build.exit_status = older.build.exit_status.or(newer.build.exit_status);
         }
         if newer.build.jobs.is_empty() {
             newer.build.jobs = older.build.jobs;

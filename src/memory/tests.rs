@@ -61,7 +61,7 @@ fn numbers(hits: &[Hit]) -> Vec<u64> {
 }
 
 fn search(memory: &Memory, text: &str) -> Vec<u64> {
-    numbers(&memory.search(&Query::new(text), all).unwrap().hits)
+    numbers(&memory.search(&Query::new(text)).unwrap().hits)
 }
 
 fn file(dir: &TempDir) -> PathBuf {
@@ -79,6 +79,14 @@ fn stores_a_build_once() {
 
     memory.insert(&[Record { finished_at: at(9), ..failed(1, "it failed anew") }]).unwrap();
     assert_eq!((search(&memory, "space"), search(&memory, "anew")), (vec![], vec![1]));
+}
+
+#[test]
+fn finds_a_silent_death_by_its_exit_status() {
+    let (_dir, memory) = open();
+    memory.insert(&[Record { exit_status: Some(137), ..failed(1, "Killed") }, failed(2, "Killed")]).unwrap();
+    memory.insert(&[Record { finished_at: at(9), ..passed(1) }]).unwrap();
+    assert_eq!(search(&memory, "ran out of memory"), [1]);
 }
 
 #[test]
@@ -102,7 +110,7 @@ fn finds_words_however_they_are_typed() {
 }
 
 #[test]
-fn filters_limits_and_hides() {
+fn filters_and_limits() {
     let (_dir, memory) = open();
     let with = |number, change: fn(&mut Record)| {
         let mut build = failed(number, DISK_FULL);
@@ -115,11 +123,13 @@ fn filters_limits_and_hides() {
         with(3, |build| build.commit = "abc1234def".into()),
         with(4, |build| build.state = Outcome::Canceled),
         with(5, |build| build.source = "individualCI".into()),
+        with(0, |build| build.scope = "other".into()),
     ];
     memory.insert(&builds).unwrap();
     let query = || Query::new("space");
     for (query, want) in [
         (Query { limit: 2, ..query() }, vec![5, 4]),
+        (Query { scope: Some("other".into()), ..query() }, vec![0]),
         (Query { pipeline: Some("api".into()), ..query() }, vec![1]),
         (Query { branch: Some("refs/heads/release".into()), ..query() }, vec![2]),
         (Query { commit: Some("ABC1".into()), ..query() }, vec![3]),
@@ -127,11 +137,20 @@ fn filters_limits_and_hides() {
         (Query { state: Some("Cancelled".parse().unwrap()), ..query() }, vec![4]),
         (Query { source: Some("IndividualCi".into()), ..query() }, vec![5]),
     ] {
-        assert_eq!(numbers(&memory.search(&query, all).unwrap().hits), want, "{query:?}");
+        assert_eq!(numbers(&memory.search(&query).unwrap().hits), want, "{query:?}");
     }
-    let only_api = |scope: &str, pipeline: &str| (scope, pipeline) == ("acme", "Api");
-    assert_eq!(numbers(&memory.search(&Query { limit: 1, ..query() }, only_api).unwrap().hits), [1]);
-    assert_eq!(numbers(&memory.similar("acme", "5", only_api).unwrap()), [1]);
+}
+
+#[test]
+fn similar_counts_only_what_may_be_seen() {
+    let (_dir, memory) = open();
+    let mut builds = vec![failed(1, DISK_FULL), failed(2, DISK_FULL), failed(900, DISK_FULL)];
+    builds.extend((3..150).map(|number| Record { branch: "secret".into(), ..failed(number, DISK_FULL) }));
+    builds.push(Record { pipeline: "payroll".into(), ..failed(150, DISK_FULL) });
+    builds.push(Record { scope: "other".into(), ..failed(151, DISK_FULL) });
+    memory.insert(&builds).unwrap();
+    let visible = |pipeline: &str, branch: &str| (pipeline, branch) == ("web", "main");
+    assert_eq!(numbers(&memory.similar("acme", "900", Mode::default(), visible).unwrap()), [2, 1]);
 }
 
 #[test]
@@ -143,7 +162,7 @@ fn refuses_what_is_past_its_limits() {
         (Query { limit: 0, ..Query::new("x") }, "from 1 to 1000"),
         (Query { mode: Mode::Vector, ..Query::new("x") }, "needs a sentence model"),
     ] {
-        assert!(memory.search(&query, all).unwrap_err().to_string().contains(want), "{want}");
+        assert!(memory.search(&query).unwrap_err().to_string().contains(want), "{want}");
     }
     assert!(matches!(Memory::open(dir.path(), 1000), Err(Error::LimitTooSmall(1000))));
     assert!(matches!(Memory::open_existing(dir.path()), Err(Error::Missing(_))));
@@ -156,7 +175,7 @@ fn cuts_and_masks_what_it_stores() {
     memory
         .insert(&[Record { message: format!("TOKEN=hunter2 {}", "é".repeat(9000)), ..failed(1, DISK_FULL) }])
         .unwrap();
-    let message = &memory.search(&Query::new("space"), all).unwrap().hits[0].build.message;
+    let message = &memory.search(&Query::new("space")).unwrap().hits[0].build.message;
     assert!(message.starts_with("TOKEN=[REDACTED] é") && message.len() <= 1024, "{message}");
     assert!(search(&memory, "hunter2").is_empty());
 }
@@ -168,7 +187,7 @@ fn similar_gives_three_earlier_failures_of_the_same_kind() {
     builds.extend([failed(5, REFUSED), Record { message: DISK_FULL.into(), ..passed(6) }, failed(9, "")]);
     memory.insert(&builds).unwrap();
     for (id, want) in [("7", vec![4, 3, 2]), ("1", vec![]), ("5", vec![]), ("9", vec![]), ("unknown", vec![])] {
-        assert_eq!(numbers(&memory.similar("acme", id, all).unwrap()), want, "{id}");
+        assert_eq!(numbers(&memory.similar("acme", id, Mode::default(), all).unwrap()), want, "{id}");
     }
 }
 
@@ -193,7 +212,7 @@ fn knows_whether_a_retry_passed_in_whatever_order_it_hears() {
             let (_dir, memory) = open();
             builds.iter().for_each(|build| memory.insert(std::slice::from_ref(build)).unwrap());
             memory.insert(&[failed(9, DISK_FULL)]).unwrap();
-            let hits = memory.similar("acme", "9", all).unwrap();
+            let hits = memory.similar("acme", "9", Mode::default(), all).unwrap();
             assert_eq!((numbers(&hits), hits[0].retry_passed), (vec![2], want), "{case}");
         }
     }
@@ -204,7 +223,7 @@ fn searches_by_meaning_once_it_has_a_model_and_vectors() {
     let (_dir, memory) = open();
     memory.insert(&[failed(1, DISK_FULL), failed(2, REFUSED), failed(3, "unreadable bytes")]).unwrap();
     let summary = || {
-        let found = memory.search(&Query::new("disk"), all).unwrap();
+        let found = memory.search(&Query::new("disk")).unwrap();
         (numbers(&found.hits), found.mode, found.without_vectors)
     };
     assert_eq!((summary(), memory.indexed_with().unwrap()), ((vec![], Mode::Keyword, 0), None));
@@ -227,7 +246,7 @@ fn finds_one_old_build_among_many_by_words_and_by_meaning() {
         (1..=400).map(|number| failed(number, if number == 3 { DISK_FULL } else { REFUSED })).collect();
     memory.insert(&builds).unwrap();
     for (text, mode) in [("exit status space", Mode::Keyword), ("disk", Mode::Vector), ("disk", Mode::Combined)] {
-        let found = memory.search(&Query { mode, limit: 1, ..Query::new(text) }, all).unwrap();
+        let found = memory.search(&Query { mode, limit: 1, ..Query::new(text) }).unwrap();
         assert_eq!(numbers(&found.hits), [3], "{mode:?}");
     }
 }
@@ -260,16 +279,28 @@ fn starts_afresh_after_loss_or_damage() {
     }
 }
 
+/// The file is as its release wrote it, and is never written again.
 #[test]
-fn only_its_owner_removes_another_version() {
-    let (dir, _memory) = open();
-    let [old, notes] = ["builds-v0.sqlite-wal", "builds-very-own.sqlite"].map(|name| file(&dir).with_file_name(name));
-    fs::write(&old, "x").unwrap();
-    fs::write(&notes, "x").unwrap();
-    Memory::open_existing(dir.path().join("memory")).unwrap().count().unwrap();
-    assert!(old.exists());
-    Memory::open(dir.path().join("memory"), MIN_BYTES).unwrap();
-    assert!(!old.exists() && notes.exists());
+fn opens_a_memory_of_the_first_format_whole() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("builds-v1.sqlite"), include_bytes!("builds-v1.sqlite")).unwrap();
+    let memory = Memory::open(dir.path(), MIN_BYTES).unwrap();
+    memory.use_model(Arc::new(Topics(1)));
+    let whole = Record {
+        url: "https://ci.example/web/1".into(),
+        message: "Add assets".into(),
+        source: "api".into(),
+        jobs: vec!["lint".into(), "image".into()],
+        failed_job: "image".into(),
+        exit_status: Some(1),
+        ..failed(1, DISK_FULL)
+    };
+    for (text, mode) in [("copying assets", Mode::Keyword), ("disk", Mode::Vector)] {
+        let found = memory.search(&Query { mode, ..Query::new(text) }).unwrap();
+        assert_eq!((&found.hits[0].build, found.hits[0].retry_passed, found.without_vectors), (&whole, true, 0));
+    }
+    memory.insert(&[whole]).unwrap();
+    assert_eq!((memory.count().unwrap(), memory.indexed_with().unwrap().as_deref()), (3, Some("topics")));
 }
 
 #[test]

@@ -53,7 +53,7 @@ fn stem(word: &str) -> &str {
 pub(super) fn of_build(build: &Record) -> String {
     let short_commit = &build.commit[..build.commit.floor_char_boundary(7)];
     let fields = [&*build.pipeline, &build.branch, &build.commit, short_commit, &build.message, &build.failed_job];
-    let log = codes::meanings(&build.excerpt).chain([&*build.excerpt]);
+    let log = codes::meanings(build).chain([&*build.excerpt]);
     fields.into_iter().chain(build.jobs.iter().map(String::as_str)).chain(log).map(of).collect()
 }
 

@@ -43,7 +43,7 @@ fn repeats_found(memory: &Memory, mode: Mode) -> usize {
         let earlier = kinds.iter().filter(|(other, _)| other.repo == log.repo && number(other) < number(log));
         let (same, different): (Vec<_>, Vec<_>) = earlier.partition(|(_, other)| other == kind);
         if !same.is_empty() && !different.is_empty() {
-            let hits = memory.similar_by(mode, "ci", &log.id, |_, pipeline| pipeline == log.repo).unwrap();
+            let hits = memory.similar("ci", &log.id, mode, |pipeline, _| pipeline == log.repo).unwrap();
             let first_is_same = hits.first().is_some_and(|hit| same.iter().any(|(other, _)| other.id == hit.build.id));
             queries[usize::from(log.held_out)] += 1;
             found[usize::from(log.held_out)] += usize::from(first_is_same);
@@ -106,7 +106,7 @@ mod with_the_model {
             assert!(String::from_utf8_lossy(&output.stdout).contains(want), "{output:?}");
         }
         for place in 0..cases().len() {
-            let similar = memory.similar("ci", &format!("case/{place}"), |_, _| true).unwrap();
+            let similar = memory.similar("ci", &format!("case/{place}"), Mode::default(), |_, _| true).unwrap();
             assert_eq!(similar, [], "the cases share their ordinary output, but no cause");
         }
     }
@@ -126,7 +126,7 @@ mod with_the_model {
         let found = cases().into_iter().enumerate().filter(|(place, case)| {
             let mut query = Query::new(text(case));
             (query.mode, query.limit) = (mode, 3);
-            memory.search(&query, |_, _| true).unwrap().hits.iter().any(|hit| hit.build.id == format!("case/{place}"))
+            memory.search(&query).unwrap().hits.iter().any(|hit| hit.build.id == format!("case/{place}"))
         });
         found.count()
     }

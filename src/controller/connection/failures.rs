@@ -58,10 +58,10 @@ impl Connection {
             return Ok(followup::examine(source, with_excerpt).await?.failure);
         };
         let grants = self.grants(namespace);
-        let visible = move |pipeline: &str, branch: Option<&str>| {
+        let visible = move |pipeline: &str, branch: &str| {
             [Verb::Create, Verb::Watch]
                 .iter()
-                .any(|verb| grants.check(*verb, &Ask { pipeline, branch, ..Ask::default() }).is_ok())
+                .any(|verb| grants.check(*verb, &Ask { pipeline, branch: Some(branch), ..Ask::default() }).is_ok())
         };
         archive.diagnose(source, scope, with_excerpt, visible).await
     }
