@@ -1,13 +1,11 @@
 //! `kiteline explain`.
 
 use std::fs::File;
-use std::io::{self, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Context;
-
-use super::output;
+use super::{input, output};
 use crate::excerpt;
 
 #[derive(clap::Args)]
@@ -16,12 +14,19 @@ pub(super) struct Args {
     file: PathBuf,
 }
 
+/// How each format starts, and the command that unpacks it.
+const COMPRESSED: [(&[u8], &str, &str); 5] = [
+    (b"\x1F\x8B\x08", "gzip", "gzip -dc"),
+    (b"PK\x03\x04", "zip", "unzip -p"),
+    (b"\xFD7zXZ\0", "xz", "xz -dc"),
+    (b"\x28\xB5\x2F\xFD", "zstd", "zstd -dc"),
+    (b"BZh91AY", "bzip2", "bzip2 -dc"),
+];
+const HEAD_BYTES: u64 = 8;
+
 pub(super) fn run(Args { file }: Args) -> anyhow::Result<ExitCode> {
-    let excerpt = if file == Path::new("-") {
-        excerpt::of_reader(io::stdin().lock()).context("cannot read standard input")?
-    } else {
-        of_file(&file).map_err(|error| output::usage(format!("cannot read the log {file:?}: {error}")))?
-    };
+    let excerpt = if file == Path::new("-") { of_stream(io::stdin().lock()) } else { of_file(&file) };
+    let excerpt = excerpt.map_err(|error| output::usage(format!("cannot read {}: {error}", input::name(&file))))?;
     if excerpt.is_empty() {
         output::note("kiteline: the log has no text");
     } else {
@@ -34,8 +39,26 @@ fn of_file(path: &Path) -> io::Result<String> {
     let mut file = File::open(path)?;
     let metadata = file.metadata()?;
     // A pipe, such as the shell's `<(…)`, has to be read through.
-    if metadata.is_file() {
-        file.seek(SeekFrom::Start(metadata.len().saturating_sub(excerpt::TAIL_BYTES as u64)))?;
+    if !metadata.is_file() {
+        return of_stream(file);
     }
+    plain_head(&mut file)?;
+    file.seek(SeekFrom::Start(metadata.len().saturating_sub(excerpt::TAIL_BYTES as u64)))?;
     excerpt::of_reader(file)
+}
+
+fn of_stream(mut log: impl Read) -> io::Result<String> {
+    excerpt::of_reader(plain_head(&mut log)?.as_slice().chain(log))
+}
+
+/// The first bytes of a log that is not compressed.
+fn plain_head(log: impl Read) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    log.take(HEAD_BYTES).read_to_end(&mut head)?;
+    match COMPRESSED.iter().find(|(start, ..)| head.starts_with(start)) {
+        None => Ok(head),
+        Some((_, format, unpack)) => Err(io::Error::other(format!(
+            "it is compressed with {format}; pass its text, as in `{unpack} FILE | kiteline explain -`"
+        ))),
+    }
 }

@@ -104,7 +104,7 @@ fn search_filters_and_says_that_it_has_only_keywords() {
 fn json_has_every_field_of_the_library() {
     let dir = remembered();
     let memory = Memory::open_existing(dir.path().join("memory")).unwrap();
-    let hits = serde_json::to_value(memory.search(&Query::new("refused"), |_, _| true).unwrap().hits).unwrap();
+    let hits = serde_json::to_value(memory.search(&Query::new("refused")).unwrap().hits).unwrap();
     let fields = hits[0].as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(",");
     let (_, printed, notes) = run(&dir, &format!("kiteline search refused --memory-dir memory --json {fields}"), b"");
     assert_eq!(serde_json::from_str::<Value>(&printed).expect(&notes), hits);
@@ -113,11 +113,15 @@ fn json_has_every_field_of_the_library() {
 #[test]
 fn says_what_is_wrong() {
     let dir = remembered();
+    fs::write(dir.path().join("log.gz"), [&[0x1F, 0x8B, 8][..], &[b'x'; TAIL_BYTES]].concat()).unwrap();
+    fs::write(dir.path().join("logs.zip"), b"PK\x03\x04 and so on").unwrap();
     fs::create_dir(dir.path().join("damaged")).unwrap();
     fs::write(dir.path().join("damaged/builds-v1.sqlite"), "not a database, by any stretch").unwrap();
     for (arguments, want_code, want) in [
-        ("explain absent.log", 2, "cannot read the log \"absent.log\": No such file"),
+        ("explain absent.log", 2, "cannot read absent.log: No such file"),
         ("explain memory", 2, "Is a directory"),
+        ("explain log.gz", 2, "is compressed with gzip; pass its text, as in `gzip -dc FILE | kiteline explain -`"),
+        ("explain - < logs.zip", 2, "standard input: it is compressed with zip"),
         ("explain -", 0, "the log has no text"),
         ("search x --memory-dir mistyped", 2, "there is no memory in mistyped"),
         ("search x --memory-dir damaged", 0, "the memory is empty"),
