@@ -1,10 +1,14 @@
 //! kiteline is a Kubernetes operator that makes a build on hosted CI a Kubernetes object. This library holds the
 //! parts of it that are of use on their own.
 
+// Whatever is public is promised for good, so it is documented and has room to grow.
+#![warn(missing_docs, clippy::exhaustive_enums, clippy::exhaustive_structs)]
+
 mod admission;
 mod api;
 pub mod azure;
 pub mod buildkite;
+// Public only for the binary to call.
 #[doc(hidden)]
 pub mod cli;
 mod controller;

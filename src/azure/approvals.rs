@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde::{Deserialize, Deserializer};
 use serde_json::json;
 
-use super::decode::{Collection, at, word};
+use super::decode::{Collection, number_at, word};
 use super::{Client, Error, Pages, Result};
 use crate::transport::lenient::open_enum;
 
@@ -40,7 +40,7 @@ pub struct Approval {
 }
 
 fn owner<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Option<u64>, D::Error> {
-    Ok(at(from, "/owner/id")?.and_then(|id| id.parse().ok()))
+    number_at(from, "/owner/id")
 }
 
 impl Client {

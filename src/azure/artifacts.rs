@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::client::Call;
 use super::decode::{Collection, number, word};
 use super::{Client, Error, Result};
-use crate::transport::lenient::open_enum;
+use crate::transport::lenient::{open_enum, without_bom};
 use crate::transport::{self, Download};
 
 const BYTES: &str = "application/octet-stream";
@@ -140,7 +140,7 @@ impl Client {
                 return Err(transport::Error::TooLarge { limit: MAX_MANIFEST }.into());
             }
         }
-        let manifest: Manifest = serde_json::from_slice(json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&json))
+        let manifest: Manifest = serde_json::from_slice(without_bom(&json))
             .map_err(|_| transport::Error::Malformed("an artifact's manifest is not a list of files".into()))?;
         let file = |Item { path, blob }| {
             let Blob { id, size } = blob?;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
 use super::Definition;
-use super::decode::{at, id, messages, or_empty, pairs, time, web_link, word};
+use super::decode::{id, messages, number_at, or_empty, pairs, time, web_link, word};
 use crate::transport::lenient::{if_readable, open_enum};
 
 open_enum! {
@@ -126,7 +126,7 @@ pub struct Build {
 }
 
 fn upstream<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
-    Ok(at(from, "/buildId")?.and_then(|id| id.parse().ok()))
+    number_at(from, "/buildId")
 }
 
 /// A person or a service.
@@ -146,12 +146,12 @@ pub struct Identity {
 }
 
 /// `refs/heads/main` for `main`. What starts with `refs/` stays as it is.
-pub fn full_ref(branch: &str) -> String {
+pub(crate) fn full_ref(branch: &str) -> String {
     if branch.starts_with("refs/") { branch.into() } else { format!("refs/heads/{branch}") }
 }
 
 /// The reverse of [`full_ref`]: `main` for `refs/heads/main`, while a tag or a pull request keeps its full ref.
-pub fn short_branch(full: &str) -> &str {
+pub(crate) fn short_branch(full: &str) -> &str {
     full.strip_prefix("refs/heads/").filter(|short| !short.starts_with("refs/")).unwrap_or(full)
 }
 

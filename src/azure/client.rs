@@ -66,13 +66,13 @@ impl Client {
     }
 
     /// The rate budget that all clones share.
-    pub fn budget(&self) -> &Budget {
+    pub(crate) fn budget(&self) -> &Budget {
         self.transport.budget()
     }
 
     /// A clone whose requests queue for the budget under `claim`.
     #[must_use]
-    pub fn with_claim(&self, claim: &Claim) -> Self {
+    pub(crate) fn with_claim(&self, claim: &Claim) -> Self {
         Self { claim: claim.clone(), ..self.clone() }
     }
 

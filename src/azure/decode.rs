@@ -53,6 +53,10 @@ pub(super) fn at<'de, D: Deserializer<'de>>(from: D, pointer: &str) -> Result<Op
     Ok(Value::deserialize(from)?.pointer_mut(pointer).map(Value::take).and_then(as_text))
 }
 
+pub(super) fn number_at<'de, D: Deserializer<'de>>(from: D, pointer: &str) -> Result<Option<u64>, D::Error> {
+    Ok(at(from, pointer)?.and_then(|digits| digits.parse().ok()))
+}
+
 /// The one field that matters in each object of a list.
 pub(super) fn each<'de, D: Deserializer<'de>>(from: D, field: &str) -> Result<Vec<String>, D::Error> {
     let items: Vec<Value> = or_empty(from)?;

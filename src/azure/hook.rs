@@ -2,10 +2,12 @@
 
 use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use reqwest::header::{AUTHORIZATION, HeaderMap};
+use reqwest::header::AUTHORIZATION;
+#[doc(no_inline)]
+pub use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use crate::transport::lenient::{as_text, open_enum};
+use crate::transport::lenient::{as_text, open_enum, without_bom};
 
 /// The largest body that is read, in bytes.
 pub const MAX_BODY: usize = 4 << 20;
@@ -48,7 +50,7 @@ pub struct Event {
 
 /// Checks in constant time that a delivery has `secret` as its Basic password. The user name does not matter.
 pub fn verify(secret: &[u8], headers: &HeaderMap) -> Result<(), Error> {
-    let secret = secret.strip_prefix(b"\xef\xbb\xbf").unwrap_or(secret).trim_ascii();
+    let secret = without_bom(secret).trim_ascii();
     if secret.is_empty() {
         return Err(Error::EmptySecret);
     }
@@ -69,7 +71,7 @@ pub fn parse(body: &[u8]) -> Result<Event, Error> {
     if body.len() > MAX_BODY {
         return Err(Error::Malformed);
     }
-    let body = body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body);
+    let body = without_bom(body);
     let event: Value = serde_json::from_slice(body).map_err(|_| Error::Malformed)?;
     let kind = EventKind::from(event["eventType"].as_str().ok_or(Error::Malformed)?);
     let places: &[&str] = match kind {

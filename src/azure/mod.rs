@@ -16,7 +16,6 @@
 //! # Ok(())
 //! # }
 //! ```
-#![warn(missing_docs)]
 
 mod approvals;
 mod artifacts;
@@ -36,7 +35,8 @@ mod timeline;
 pub use approvals::{Approval, ApprovalStatus};
 pub use artifacts::{Artifact, ArtifactFile, ArtifactKind, FileSource};
 pub use auth::{Auth, WorkloadIdentity};
-pub use build::{Build, BuildResult, BuildStatus, Identity, Reason, full_ref, short_branch};
+pub use build::{Build, BuildResult, BuildStatus, Identity, Reason};
+pub(crate) use build::{full_ref, short_branch};
 pub use builds::NewBuild;
 pub use client::{Client, Config, DEFAULT_URL};
 pub use definitions::Definition;

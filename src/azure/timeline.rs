@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use reqwest::Method;
 use serde::{Deserialize, Deserializer};
 
-use super::decode::{Collection, at, each, id, messages, number, time, word};
+use super::decode::{Collection, each, id, messages, number, number_at, time, word};
 use super::{Client, Error, Result};
 use crate::transport::Download;
 use crate::transport::lenient::{open_enum, text};
@@ -78,7 +78,7 @@ pub struct Record {
 }
 
 fn log_id<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Option<u64>, D::Error> {
-    Ok(at(from, "/id")?.and_then(|id| id.parse().ok()))
+    number_at(from, "/id")
 }
 
 fn record_ids<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Vec<String>, D::Error> {

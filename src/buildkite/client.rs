@@ -5,12 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::Method;
-use reqwest::header::HeaderMap;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
+use super::dialect::Habits;
 use super::{BuildKey, Error, Result};
-use crate::transport::{self, Budget, Claim, Class, Credentials, Dialect, Download, Quota, Reply, Request, Transport};
+use crate::transport::{self, Budget, Claim, Class, Credentials, Download, Reply, Request, Transport};
 
 /// The address of Buildkite's REST API.
 pub const DEFAULT_URL: &str = "https://api.buildkite.com/v2";
@@ -91,17 +90,17 @@ impl Client {
     }
 
     /// The rate budget that all clones share.
-    pub fn budget(&self) -> &Budget {
+    pub(crate) fn budget(&self) -> &Budget {
         self.transport.budget()
     }
 
     /// A clone whose requests queue for the budget under `claim`.
     #[must_use]
-    pub fn with_claim(&self, claim: &Claim) -> Self {
+    pub(crate) fn with_claim(&self, claim: &Claim) -> Self {
         Self { claim: claim.clone(), ..self.clone() }
     }
 
-    /// A GET of `rest` below `subject`.
+    /// A call to `rest` below `subject`, which needs the token to have `scope`.
     pub(super) fn call(
         &self,
         operation: &'static str,
@@ -207,39 +206,5 @@ impl Call {
             transport::Error::Status { status: 404, .. } => self.not_found.clone(),
             other => other.into(),
         }
-    }
-}
-
-struct Habits;
-
-impl Dialect for Habits {
-    fn default_rate(&self) -> u32 {
-        45
-    }
-
-    fn quotas(&self, headers: &HeaderMap) -> Vec<Quota> {
-        let number = |name| headers.get(name)?.to_str().ok()?.trim().parse::<i64>().ok();
-        let count = |name| u32::try_from(number(name)?.clamp(0, u32::MAX.into())).ok();
-        let quota = |(scope, limit, remaining, reset)| {
-            let reset = Duration::from_secs(count(reset)?.into());
-            Some(Quota { scope, limit: count(limit)?, remaining: count(remaining)?, reset })
-        };
-        let scopes = [
-            ("organization", "ratelimit-limit", "ratelimit-remaining", "ratelimit-reset"),
-            ("user", "ratelimit-user-limit", "ratelimit-user-remaining", "ratelimit-user-reset"),
-        ];
-        scopes.into_iter().filter_map(quota).collect()
-    }
-
-    fn explain(&self, body: &str) -> Option<String> {
-        let body: Value = serde_json::from_str(body).ok()?;
-        let message = body.get("message")?.as_str()?;
-        let detail = |error: &Value| match error {
-            Value::String(text) => Some(text.clone()),
-            _ => Some(format!("{}: {}", error.get("field")?.as_str()?, error.get("code")?.as_str()?)),
-        };
-        let details: Vec<_> =
-            body.get("errors").and_then(Value::as_array).into_iter().flatten().filter_map(detail).collect();
-        Some(if details.is_empty() { message.into() } else { format!("{message} ({})", details.join(", ")) })
     }
 }

@@ -18,6 +18,7 @@ pub enum LogEvent {
     /// A job has started; its output follows.
     JobStarted(Box<Job>),
     /// The next bytes of a job's log: terminal output, which may end inside a character or an escape.
+    #[non_exhaustive]
     Output {
         /// The job's id.
         job: String,

@@ -15,13 +15,13 @@
 //! # Ok(())
 //! # }
 //! ```
-#![warn(missing_docs)]
 
 mod annotations;
 mod artifacts;
 mod build;
 mod builds;
 mod client;
+mod dialect;
 mod error;
 mod follow;
 mod job;

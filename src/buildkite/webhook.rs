@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 
 use super::signature::{self, Verdict};
 use super::{Agent, Build, Job, Person, Pipeline};
-use crate::transport::lenient::{if_readable, open_enum};
+use crate::transport::lenient::{if_readable, open_enum, without_bom};
 
 /// The largest body that is verified or parsed, in bytes.
 pub const MAX_BODY: usize = 4 << 20;
@@ -110,7 +110,7 @@ pub struct Event {
 /// Checks a delivery's signature, or else its token, in constant time. A signature must be within 5 minutes of
 /// `now`. Whitespace and a byte order mark around `secret` are dropped.
 pub fn verify(secret: &[u8], headers: &HeaderMap, body: &[u8], now: Timestamp) -> Result<(), Error> {
-    let secret = secret.strip_prefix(b"\xef\xbb\xbf").unwrap_or(secret).trim_ascii();
+    let secret = without_bom(secret).trim_ascii();
     if secret.is_empty() {
         return Err(Error::EmptySecret);
     }

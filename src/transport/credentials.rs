@@ -69,7 +69,7 @@ impl Credentials {
 
     /// Sends the token as the password of HTTP Basic authentication, with no user, and not as a bearer token.
     #[must_use]
-    pub fn basic(self) -> Self {
+    pub(crate) fn basic(self) -> Self {
         Self { basic: true, ..self }
     }
 

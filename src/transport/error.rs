@@ -14,18 +14,21 @@ pub enum Error {
     Credentials(String),
     /// The provider has failed repeatedly, so nothing was sent.
     #[error("the provider has failed several times in a row; the next attempt is in {}s", seconds(.wait))]
+    #[non_exhaustive]
     CircuitOpen {
         /// Time until the next attempt.
         wait: Duration,
     },
     /// The provider's rate limit is used up.
     #[error("the provider's rate limit is used up for the next {}s", seconds(.wait))]
+    #[non_exhaustive]
     RateLimited {
         /// Time until the limit is renewed.
         wait: Duration,
     },
     /// No connection could be made.
     #[error("cannot connect to {host}: {cause}")]
+    #[non_exhaustive]
     Unreachable {
         /// Host and port.
         host: String,
@@ -34,6 +37,7 @@ pub enum Error {
     },
     /// No answer came in time, or a download stood still.
     #[error("{host} did not answer within {after:?}")]
+    #[non_exhaustive]
     Timeout {
         /// Host and port.
         host: String,
@@ -42,6 +46,7 @@ pub enum Error {
     },
     /// The connection broke before the answer was whole.
     #[error("the connection to {host} broke: {cause}")]
+    #[non_exhaustive]
     Interrupted {
         /// Host and port.
         host: String,
@@ -50,6 +55,7 @@ pub enum Error {
     },
     /// The provider answered with an error. Any way of refusing a token reads as 401.
     #[error("the provider answered {status}: {message}")]
+    #[non_exhaustive]
     Status {
         /// The HTTP status.
         status: u16,
@@ -60,6 +66,7 @@ pub enum Error {
     },
     /// The answer is larger than [`Settings::max_body`](super::Settings::max_body).
     #[error("the provider's answer is larger than the limit of {limit} bytes")]
+    #[non_exhaustive]
     TooLarge {
         /// The limit in bytes.
         limit: usize,
@@ -69,12 +76,14 @@ pub enum Error {
     Malformed(String),
     /// A download leads to an address that is neither public nor allowed.
     #[error("the download leads to {host}, which is not a public address; to trust it, allow its URL (--allow-url)")]
+    #[non_exhaustive]
     DownloadRefused {
         /// Scheme, host and port.
         host: String,
     },
     /// The host that holds a file answered with an error.
     #[error("the download host {host} answered {status}")]
+    #[non_exhaustive]
     DownloadFailed {
         /// Host and port.
         host: String,

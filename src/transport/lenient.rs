@@ -68,6 +68,11 @@ macro_rules! open_enum {
 }
 pub(crate) use open_enum;
 
+/// Some servers, and editors on Windows, start UTF-8 with a byte order mark.
+pub(crate) fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+}
+
 pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
     Ok(Option::deserialize(from)?.unwrap_or_default())
 }

@@ -9,6 +9,7 @@ use reqwest::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::lenient::without_bom;
 use super::link::next_link;
 use super::{Claim, Error, Permit};
 
@@ -91,7 +92,7 @@ pub(crate) struct Reply {
 
 impl Reply {
     pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
-        serde_json::from_slice(self.body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&self.body)).map_err(|why| {
+        serde_json::from_slice(without_bom(&self.body)).map_err(|why| {
             // serde quotes a value of the wrong type, and a build's values can be secret.
             let text = why.to_string();
             Error::Malformed(if why.is_data() && !text.starts_with("missing field") {

@@ -1,7 +1,7 @@
 //! What every request to a CI provider goes through: credentials, the rate budget, timeouts, retries, a circuit
 //! breaker and size limits.
 //!
-//! Nothing here knows a provider. A client describes its provider's habits with a `Dialect`.
+//! Nothing here knows a provider. What is public is what a caller of either client hands in or gets back.
 
 mod allowed;
 mod breaker;
@@ -20,8 +20,7 @@ mod settings;
 mod tests;
 
 pub use allowed::AllowedUrls;
-pub(crate) use budget::Quota;
-pub use budget::{Budget, Claim, Class, Permit};
+pub(crate) use budget::{Budget, Claim, Class, Permit, Quota};
 pub use credentials::{BoxError, Credentials, TokenProvider};
 pub use download::Download;
 pub use error::Error;

@@ -26,8 +26,7 @@ pub(super) const MAX_WAIT: Duration = Duration::from_secs(300);
 
 /// What a request is for, most urgent first. No class starves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Class {
+pub(crate) enum Class {
     /// Noticing that builds have changed. Only this class can use the reserve.
     Track,
     /// Stopping a build.
@@ -40,7 +39,7 @@ pub enum Class {
 
 /// Who asks for a permit, and what for. Within a class, tenants take turns.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Claim {
+pub(crate) struct Claim {
     class: Class,
     tenant: Arc<str>,
 }
@@ -67,7 +66,7 @@ impl Claim {
 /// A third of a minute's requests can go at once. The rest are spread over the minute, so that whoever comes
 /// late waits seconds for a turn and not for the next minute.
 #[derive(Clone)]
-pub struct Budget(Arc<Shared>);
+pub(crate) struct Budget(Arc<Shared>);
 
 struct Shared {
     epoch: Instant,
@@ -118,7 +117,7 @@ impl Budget {
     }
 
     /// How many claims wait for their turn.
-    pub(crate) fn waiting(&self) -> usize {
+    pub fn waiting(&self) -> usize {
         self.0.state.lock().wakers.len()
     }
 
@@ -218,7 +217,7 @@ impl Drop for Place<'_> {
 /// unused gives it back.
 #[derive(Debug)]
 #[must_use]
-pub struct Permit {
+pub(crate) struct Permit {
     budget: Budget,
     claim: Claim,
     grant: Grant,
@@ -238,7 +237,7 @@ impl Permit {
     }
 
     /// The request is about to leave: from here on the permit is used, even if no reply comes.
-    pub(crate) fn spend(&mut self) {
+    pub fn spend(&mut self) {
         self.usage = Usage::Sent { at: self.budget.0.epoch.elapsed(), quotas: Vec::new(), pause: None };
     }
 

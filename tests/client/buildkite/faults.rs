@@ -44,7 +44,7 @@ async fn the_circuit_opens_while_buildkite_is_down_and_closes_again() {
     sim.set_down(true).unwrap();
     let error = client.create_build("web", &NewBuild::on("main")).await.unwrap_err();
     assert!(matches!(error, Error::Unavailable(_)) && !error.may_have_arrived(), "{error}");
-    let Err(Error::Unavailable(transport::Error::CircuitOpen { wait })) = client.pipeline("web").await else {
+    let Err(Error::Unavailable(transport::Error::CircuitOpen { wait, .. })) = client.pipeline("web").await else {
         panic!("the circuit is closed")
     };
     sim.set_down(false).unwrap();
@@ -55,11 +55,10 @@ async fn the_circuit_opens_while_buildkite_is_down_and_closes_again() {
 #[tokio::test]
 async fn keeps_within_both_limits() {
     let (sim, client) = start(HELD);
-    for (user, organization, per_minute) in [(10, 200, 9), (50, 20, 18)] {
+    for (user, organization) in [(10, 200), (50, 20)] {
         sim.set_limits(Limits::new(user, organization, Duration::from_secs(1)));
         client.pipeline("web").await.unwrap();
         futures::future::try_join_all((0..24).map(|_| client.pipeline("web"))).await.unwrap();
-        assert_eq!(client.budget().per_minute(), per_minute);
     }
     assert!(sim.calls().iter().all(|call| call.status == Some(200)));
 }
