@@ -5,47 +5,64 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use url::Url;
 
-use super::bk;
 use super::input::variable;
-use crate::api::{ConnectionSpec, default_azure_url};
+use crate::api::{ConnectionSpec, Destination};
 use crate::provider::{self, Provider};
-use crate::transport::Credentials;
+use crate::transport::{Credentials, Settings};
 use crate::{azure, buildkite};
 
+pub(super) const BUILDKITE_TOKEN: &str = "BUILDKITE_API_TOKEN";
+pub(super) const BUILDKITE_ENDPOINT: &str = "BUILDKITE_REST_API_ENDPOINT";
 pub(super) const AZURE_TOKEN: &str = "AZURE_DEVOPS_EXT_PAT";
-const AZURE_URL: &str = "AZURE_DEVOPS_URL";
+pub(super) const AZURE_URL: &str = "AZURE_DEVOPS_URL";
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Account {
+pub(super) struct Account(Destination);
+
+/// The person's own variables for one provider.
+pub(super) struct Variables {
+    pub token_name: &'static str,
+    pub url_name: &'static str,
+    /// Where they point: the public address, unless the variable names another.
     pub url: String,
-    organization: String,
-    /// Set for Azure DevOps.
-    project: Option<String>,
 }
 
 impl Account {
+    /// At the provider's public address. With a `project`, it is on Azure DevOps.
+    fn new(organization: &str, project: Option<&str>) -> Self {
+        let url = if project.is_some() { azure::DEFAULT_URL } else { buildkite::DEFAULT_URL };
+        let (organization, project) = (organization.trim().into(), project.map(|name| name.trim().into()));
+        Self(Destination { url: url.into(), public_url: url.into(), organization, project, identity: None })
+    }
+
+    fn at(self, url: String) -> Self {
+        Self(Destination { url, ..self.0 })
+    }
+
+    /// A command always signs in with a token: a workload identity is the operator's own.
     pub fn of(spec: &ConnectionSpec) -> Option<Self> {
-        let buildkite =
-            spec.buildkite.clone().map(|it| Self { url: it.url, organization: it.organization, project: None });
-        let azure = spec.azure_dev_ops.clone();
-        buildkite.or(azure.map(|it| Self { url: it.url, organization: it.organization, project: Some(it.project) }))
+        Some(Self(Destination { identity: None, ..spec.destination()? }))
     }
 
     /// At the address that the person's own variables name. With a `project`, it is on Azure DevOps.
     pub fn of_user(organization: &str, project: Option<&str>) -> Self {
-        let project = project.map(|name| name.trim().into());
-        let account = Self { url: String::new(), organization: organization.trim().into(), project };
-        Self { url: account.variables().2, ..account }
+        let account = Self::new(organization, project);
+        let url = account.variables().url;
+        account.at(url)
+    }
+
+    pub fn url(&self) -> &str {
+        &self.0.url
     }
 
     pub fn with_own_token(self) -> Result<Arc<dyn Provider>> {
-        let (token, ..) = self.variables();
+        let token = self.variables().token_name;
         ensure!(variable(token).is_some(), "there is no token: set {token}");
         self.provider(Credentials::from_env(token))
     }
 
     pub fn name(&self) -> String {
-        provider::account_name(&self.url, &self.organization, self.project.as_deref())
+        provider::account_name(&self.0.url, &self.0.organization, self.0.project.as_deref())
     }
 
     /// From a [`Self::name`], as in `status.current.account`.
@@ -54,40 +71,35 @@ impl Account {
         let (url, name) = rest.split_once(' ')?;
         let (organization, project) = match provider {
             "buildkite" => (name, None),
-            "azureDevOps" => {
-                name.split_once('/').map(|(organization, project)| (organization, Some(project.into())))?
-            }
+            "azureDevOps" => name.split_once('/').map(|(organization, project)| (organization, Some(project)))?,
             _ => return None,
         };
-        Some(Self { url: url.into(), organization: organization.into(), project })
+        Some(Self::new(organization, project).at(url.into()))
     }
 
-    /// The variables of the person's token and address at this provider, and the address that they point to.
-    pub fn variables(&self) -> (&'static str, &'static str, String) {
-        match self.project {
-            None => (bk::TOKEN, bk::ENDPOINT, bk::api_url(variable(bk::ENDPOINT).as_deref())),
-            Some(_) => (AZURE_TOKEN, AZURE_URL, variable(AZURE_URL).unwrap_or_else(default_azure_url)),
+    pub fn variables(&self) -> Variables {
+        match self.0.project {
+            None => {
+                let url = buildkite_url(variable(BUILDKITE_ENDPOINT).as_deref());
+                Variables { token_name: BUILDKITE_TOKEN, url_name: BUILDKITE_ENDPOINT, url }
+            }
+            Some(_) => {
+                let url = variable(AZURE_URL).unwrap_or_else(|| azure::DEFAULT_URL.into());
+                Variables { token_name: AZURE_TOKEN, url_name: AZURE_URL, url }
+            }
         }
     }
 
     pub fn provider(self, token: Credentials) -> Result<Arc<dyn Provider>> {
-        let Self { url, organization, project } = self;
-        match project {
-            None => {
-                let config = buildkite::Config { url, ..Default::default() };
-                Ok(Arc::new(provider::Buildkite::new(buildkite::Client::with_config(&organization, token, config)?)))
-            }
-            Some(project) => {
-                let (auth, config) =
-                    (azure::Auth::PersonalAccessToken(token), azure::Config { url, ..Default::default() });
-                Ok(Arc::new(provider::AzureDevOps::new(azure::Client::with_config(
-                    &organization,
-                    &project,
-                    auth,
-                    config,
-                )?)))
-            }
-        }
+        provider::connect(&self.0, token, Settings::default()).map_err(anyhow::Error::msg)
+    }
+}
+
+/// The address with `/v2`, from one with or without it.
+pub(super) fn buildkite_url(endpoint: Option<&str>) -> String {
+    match endpoint.unwrap_or_default().trim().trim_end_matches('/').trim_end_matches("/v2") {
+        "" => buildkite::DEFAULT_URL.into(),
+        origin => format!("{origin}/v2"),
     }
 }
 
@@ -116,9 +128,18 @@ mod tests {
     }
 
     #[test]
-    fn a_recorded_account_may_have_spaces_in_its_project() {
-        let (url, organization, project) = ("https://ci.test".into(), "acme".into(), Some("web shop".into()));
-        let record = "azureDevOps https://ci.test acme/web shop";
-        assert_eq!(Account::from_record(record), Some(Account { url, organization, project }));
+    fn an_account_is_read_back_from_its_name() {
+        for project in [None, Some("web shop")] {
+            let account = Account::new("acme", project).at("https://ci.test".into());
+            assert_eq!(Account::from_record(&account.name()), Some(account));
+        }
+    }
+
+    #[test]
+    fn the_endpoint_may_come_with_or_without_its_version() {
+        for endpoint in ["https://bk.test", "https://bk.test/", "https://bk.test/v2", " https://bk.test/v2/\n"] {
+            assert_eq!(buildkite_url(Some(endpoint)), "https://bk.test/v2");
+        }
+        assert_eq!([buildkite_url(None), buildkite_url(Some(""))], [buildkite::DEFAULT_URL; 2]);
     }
 }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
 use super::output::usage;
@@ -60,6 +61,16 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
 pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or("write it as KEY=VALUE")?;
     Ok((key.trim().into(), value.into()))
+}
+
+/// Reads one of a provider's `words`. With `ignore_case`, it gives the provider's spelling for any other.
+pub(super) fn one_of<T>(words: &[&'static str]) -> impl TypedValueParser<Value = T> + use<T>
+where
+    T: for<'a> From<&'a str> + Clone + Send + Sync + 'static,
+{
+    let words = words.to_vec();
+    PossibleValuesParser::new(words.clone())
+        .map(move |typed| words.iter().copied().find(|word| word.eq_ignore_ascii_case(&typed)).unwrap_or(&typed).into())
 }
 
 /// Reads a moment: with an offset, in local time, or as a time ago.

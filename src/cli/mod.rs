@@ -6,8 +6,10 @@ mod bk;
 mod cluster;
 mod crds;
 mod explain;
+mod flags;
 mod index;
 mod input;
+mod listing;
 mod operator;
 mod output;
 mod reference;
@@ -104,6 +106,14 @@ mod tests {
     #[test]
     fn the_definitions_are_consistent() {
         Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn a_file_leaves_no_flag_of_a_request_to_be_ignored() {
+        for flag in ["--branch=main", "--env=A=b", "--parameter=a=b", "--name=web", "web"] {
+            let error = Cli::try_parse_from(["kiteline", "run", "-f", "request.yaml", flag]).err();
+            assert_eq!(error.map(|error| error.kind()), Some(clap::error::ErrorKind::ArgumentConflict), "{flag}");
+        }
     }
 
     #[test]

@@ -1,12 +1,14 @@
 //! `kiteline azdo build list`.
 
-use clap::builder::PossibleValuesParser;
-use futures::{StreamExt, TryStreamExt};
+use std::collections::HashSet;
+use std::fmt::Display;
 
 use super::project::Project;
 use super::view;
 use crate::azure::{BuildFilter, BuildResult, BuildStatus, QueryOrder, Reason};
-use crate::cli::output::{Format, Progress, note};
+use crate::cli::input::one_of;
+use crate::cli::listing;
+use crate::cli::output::{Format, note};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -23,14 +25,14 @@ pub(super) struct Args {
     #[arg(long, value_name = "NUMBER")]
     build_number: Option<String>,
     /// Only builds with this status. Of several, the first counts
-    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = one_of(BuildStatus::KNOWN))]
-    status: Vec<String>,
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = one_of::<BuildStatus>(BuildStatus::KNOWN))]
+    status: Vec<BuildStatus>,
     /// Only builds with this result. Of several, the first counts
-    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = one_of(BuildResult::KNOWN))]
-    result: Vec<String>,
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = one_of::<BuildResult>(BuildResult::KNOWN))]
+    result: Vec<BuildResult>,
     /// Only builds started for this reason. Of several, the first counts
-    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = one_of(Reason::KNOWN))]
-    reason: Vec<String>,
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = one_of::<Reason>(Reason::KNOWN))]
+    reason: Vec<Reason>,
     /// Only builds with all these tags. Repeat it, or separate them by commas
     #[arg(long, value_delimiter = ',')]
     tag: Vec<String>,
@@ -39,8 +41,9 @@ pub(super) struct Args {
     requested_for: Option<String>,
     /// The order. An order by start or finish leaves out the builds that have none yet [default: unfinished builds
     /// first, then by finish]
-    #[arg(long, value_name = "ORDER", ignore_case = true, value_parser = one_of(QueryOrder::KNOWN))]
-    query_order: Option<String>,
+    #[arg(long, value_name = "ORDER", ignore_case = true)]
+    #[arg(value_parser = one_of::<QueryOrder>(QueryOrder::KNOWN))]
+    query_order: Option<QueryOrder>,
     /// The page size, not a limit; 0 leaves it to the server. It hides running builds unless --query-order is given
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
     #[arg(value_parser = clap::value_parser!(u32).range(0..=5000))]
@@ -57,20 +60,11 @@ fn id(text: &str) -> Result<u64, &'static str> {
     text.trim().parse().map_err(|_| "give the pipeline's id, which is a whole number")
 }
 
-fn one_of(words: &'static [&'static str]) -> PossibleValuesParser {
-    PossibleValuesParser::new(words.iter().copied())
-}
-
-/// The word in the provider's letter case.
-fn spelt<T: for<'a> From<&'a str>>(known: &[&str], typed: Option<&String>) -> Option<T> {
-    known.iter().find(|word| typed.is_some_and(|typed| word.eq_ignore_ascii_case(typed))).map(|word| T::from(word))
-}
-
-fn first<'a>(flag: &str, values: &'a [String]) -> Option<&'a String> {
+fn first<T: Clone + Display>(flag: &str, values: &[T]) -> Option<T> {
     if let [first, _, ..] = values {
         note(format_args!("Only the first {flag} counts: {first}"));
     }
-    values.first()
+    values.first().cloned()
 }
 
 fn trimmed(text: impl AsRef<str>) -> Option<String> {
@@ -81,32 +75,26 @@ impl Args {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let (printer, client) = (self.format.printer(&view::FIELDS)?, self.project.client()?);
         let mut filter = self.filter();
-        let progress = Progress::spinner("Fetching builds");
         if filter.requested_for.as_ref().is_some_and(|who| who.trim().eq_ignore_ascii_case("@me")) {
             filter.requested_for = Some(client.whoami().await?.id);
         }
-        let limit = if self.max_items == 0 { usize::MAX } else { self.max_items as usize };
-        let (mut items, mut builds) = (client.raw_builds(&filter).items().take(limit), Vec::new());
-        while let Some(build) = items.try_next().await? {
-            builds.push(build);
-            progress.say(&format!("Fetching builds: {}", builds.len()));
-        }
-        drop(progress);
+        let listed = client.raw_builds(&filter).items();
+        let builds = listing::fetch(listed, self.max_items as usize, "Fetching builds").await?;
         printer.list(&builds, view::HEADER, view::row)
     }
 
     fn filter(&self) -> BuildFilter {
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         BuildFilter {
             definitions: self.definition_id.iter().copied().filter(|id| seen.insert(*id)).collect(),
             branch: first("--branch", &self.branch).and_then(trimmed),
             build_number: self.build_number.clone(),
-            statuses: Vec::from_iter(spelt(BuildStatus::KNOWN, first("--status", &self.status))),
-            results: Vec::from_iter(spelt(BuildResult::KNOWN, first("--result", &self.result))),
-            reasons: Vec::from_iter(spelt(Reason::KNOWN, first("--reason", &self.reason))),
+            statuses: Vec::from_iter(first("--status", &self.status)),
+            results: Vec::from_iter(first("--result", &self.result)),
+            reasons: Vec::from_iter(first("--reason", &self.reason)),
             tags: self.tag.iter().filter_map(trimmed).collect(),
             requested_for: self.requested_for.clone(),
-            order: spelt(QueryOrder::KNOWN, self.query_order.as_ref()),
+            order: self.query_order.clone(),
             page_size: Some(self.top).filter(|top| *top > 0),
             ..BuildFilter::default()
         }

@@ -1,7 +1,7 @@
 //! Which project to talk to, and how.
 
 use crate::azure::{Auth, Client, Config};
-use crate::cli::account::AZURE_TOKEN as TOKEN;
+use crate::cli::account::{AZURE_TOKEN, AZURE_URL};
 use crate::cli::input::variable;
 use crate::cli::output::usage;
 use crate::transport::Credentials;
@@ -14,7 +14,7 @@ pub(super) struct Project {
     #[arg(value_name = "[ORGANIZATION/]PROJECT")]
     project: String,
     /// The address before the organization, such as https://server.example/tfs [default: https://dev.azure.com]
-    #[arg(long, env = "AZURE_DEVOPS_URL", hide_env_values = true)]
+    #[arg(long, env = AZURE_URL, hide_env_values = true)]
     url: Option<String>,
 }
 
@@ -32,14 +32,14 @@ impl Project {
         let organization = organization.ok_or_else(|| {
             usage(format!("name the organization: write ORGANIZATION/PROJECT, or set {ORGANIZATION}"))
         })?;
-        if variable(TOKEN).is_none() {
-            return Err(usage(format!("there is no token: set {TOKEN} to a personal access token")));
+        if variable(AZURE_TOKEN).is_none() {
+            return Err(usage(format!("there is no token: set {AZURE_TOKEN} to a personal access token")));
         }
         let mut config = Config::default();
         if let Some(url) = self.url.as_ref().filter(|url| !url.trim().is_empty()) {
             config.url.clone_from(url);
         }
-        let auth = Auth::PersonalAccessToken(Credentials::from_env(TOKEN));
+        let auth = Auth::PersonalAccessToken(Credentials::from_env(AZURE_TOKEN));
         Client::with_config(&organization, project, auth, config).map_err(usage)
     }
 }

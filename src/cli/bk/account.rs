@@ -3,13 +3,12 @@
 use std::path::PathBuf;
 
 use crate::api::Span;
-use crate::buildkite::{Client, Config, DEFAULT_URL};
+use crate::buildkite::{Client, Config};
+use crate::cli::account::{BUILDKITE_ENDPOINT, BUILDKITE_TOKEN, buildkite_url};
 use crate::cli::input::variable;
 use crate::cli::output::usage;
 use crate::transport::Credentials;
 
-pub(in crate::cli) const TOKEN: &str = "BUILDKITE_API_TOKEN";
-pub(in crate::cli) const ENDPOINT: &str = "BUILDKITE_REST_API_ENDPOINT";
 const ORGANIZATION: &str = "BUILDKITE_ORGANIZATION_SLUG";
 
 #[derive(clap::Args)]
@@ -19,7 +18,7 @@ pub(super) struct Account {
     #[arg(long, global = true, env = ORGANIZATION, hide_env_values = true, value_name = "SLUG", alias = "org")]
     organization: Option<String>,
     /// The API's address, without /v2 [default: https://api.buildkite.com]
-    #[arg(long, global = true, env = ENDPOINT, hide_env_values = true, value_name = "URL")]
+    #[arg(long, global = true, env = BUILDKITE_ENDPOINT, hide_env_values = true, value_name = "URL")]
     endpoint: Option<String>,
     /// Read the API token from this file, not from BUILDKITE_API_TOKEN
     #[arg(long, global = true, value_name = "FILE")]
@@ -47,34 +46,13 @@ impl Account {
             .ok_or_else(|| usage(format!("name the organization: set {ORGANIZATION} or --organization")))?;
         let credentials = match &self.token_file {
             Some(path) => Credentials::from_file(path),
-            None if variable(TOKEN).is_some() => Credentials::from_env(TOKEN),
-            None => return Err(usage(format!("there is no API token: set {TOKEN} or --token-file"))),
+            None if variable(BUILDKITE_TOKEN).is_some() => Credentials::from_env(BUILDKITE_TOKEN),
+            None => return Err(usage(format!("there is no API token: set {BUILDKITE_TOKEN} or --token-file"))),
         };
-        config.url = api_url(self.endpoint.as_deref());
+        config.url = buildkite_url(self.endpoint.as_deref());
         config.transport.timeout = self.request_timeout.0;
         config.transport.retries = self.retries;
         config.transport.requests_per_minute = self.requests_per_minute;
         Client::with_config(organization, credentials, config).map_err(usage)
-    }
-}
-
-/// The address with `/v2`, from one with or without it.
-pub(in crate::cli) fn api_url(endpoint: Option<&str>) -> String {
-    match endpoint.unwrap_or_default().trim().trim_end_matches('/').trim_end_matches("/v2") {
-        "" => DEFAULT_URL.into(),
-        origin => format!("{origin}/v2"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_endpoint_may_come_with_or_without_its_version() {
-        for endpoint in ["https://bk.test", "https://bk.test/", "https://bk.test/v2", " https://bk.test/v2/\n"] {
-            assert_eq!(api_url(Some(endpoint)), "https://bk.test/v2");
-        }
-        assert_eq!([api_url(None), api_url(Some(""))], [DEFAULT_URL; 2]);
     }
 }

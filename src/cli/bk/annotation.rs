@@ -2,25 +2,18 @@
 
 use std::path::PathBuf;
 
-use clap::builder::PossibleValuesParser;
-
 use super::names::BuildName;
-use super::{Account, printer};
+use super::{Account, OfBuild, printer};
 use crate::api::one_line;
 use crate::buildkite::{Annotation, AnnotationStyle, NewAnnotation};
-use crate::cli::input;
+use crate::cli::input::{self, one_of};
 use crate::cli::output::{Format, Printer, cell, local_time, or_blank};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Verb {
     /// List a build's annotations
     #[command(visible_alias = "ls")]
-    List {
-        #[command(flatten)]
-        build: BuildName,
-        #[command(flatten)]
-        format: Format,
-    },
+    List(OfBuild),
     /// Write an annotation, replacing any of the same context
     Create(Write),
     /// Add to the annotation of the same context
@@ -41,8 +34,8 @@ pub(super) struct Write {
     #[arg(long, default_value = "default")]
     context: String,
     /// Its colour
-    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(AnnotationStyle::KNOWN))]
-    style: Option<String>,
+    #[arg(long, ignore_case = true, value_parser = one_of::<AnnotationStyle>(AnnotationStyle::KNOWN))]
+    style: Option<AnnotationStyle>,
     /// From 1 to 10; higher comes first [default: 3]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=10))]
     priority: Option<u8>,
@@ -53,8 +46,8 @@ pub(super) struct Write {
 impl Verb {
     pub(super) async fn run(self, account: &Account) -> anyhow::Result<()> {
         match self {
-            Self::List { build, format } => {
-                let (printer, (client, key)) = (printer::<Annotation>(&format)?, build.open(account)?);
+            Self::List(build) => {
+                let (printer, client, key) = build.open::<Annotation>(account)?;
                 list(&printer, &client.annotations(&key).collect_all().await?)
             }
             Self::Create(write) => write.run(account, false).await,
@@ -69,7 +62,7 @@ impl Write {
         let new = NewAnnotation {
             body: self.body_file.as_deref().map(input::text).transpose()?.or(self.body).unwrap_or_default(),
             context: Some(self.context),
-            style: self.style.map(|style| style.to_lowercase().as_str().into()),
+            style: self.style,
             priority: self.priority,
         };
         let written = if append {

@@ -2,17 +2,22 @@
 
 use std::process::ExitCode;
 
-use clap::builder::PossibleValuesParser;
+use clap::builder::NonEmptyStringValueParser;
 use futures::TryStreamExt;
 use jiff::Timestamp;
-use serde::{Serialize, Serializer, ser::Error as _};
 
-use super::names::BuildName;
+use super::names::{BuildName, full_sha, short_branch, user_id};
+use super::view::{self, Shown, announce, headline};
 use super::wait::{Logs, Waiting};
-use super::{Account, Listing, job, printer};
+use super::{Account, Listing, OfBuild, job, printer};
 use crate::buildkite::{self, Build, BuildFilter, BuildState, Client, NewBuild, Person};
-use crate::cli::input::{pair, time};
-use crate::cli::output::{self, Format, Printer, details, elapsed, local_time, or_blank, verdict};
+use crate::cli::flags::WhatToBuild;
+use crate::cli::input::{one_of, pair, time};
+use crate::cli::listing;
+use crate::cli::output::{self, Format, Printer, verdict};
+
+/// Buildkite's filter for passed, failed, blocked and canceled builds, which is no state of its own.
+const FINISHED: &str = "finished";
 
 #[derive(clap::Subcommand)]
 pub(super) enum Verb {
@@ -21,24 +26,24 @@ pub(super) enum Verb {
     List(List),
     /// Show a build and its jobs
     #[command(visible_alias = "view")]
-    Get(One),
+    Get(OfBuild),
     /// Start a build
     Create(Box<Create>),
     /// Wait until a build ends or is blocked, and exit with its result
     Wait {
         #[command(flatten)]
-        one: One,
+        build: OfBuild,
         #[command(flatten)]
         waiting: Waiting,
     },
     /// Print the logs of a build's jobs as they run, and exit with its result
     Logs(Logs),
     /// Cancel a build. One that has ended is shown as it is
-    Cancel(One),
+    Cancel(OfBuild),
     /// Start a new build like this one
     Rebuild {
         #[command(flatten)]
-        one: One,
+        build: OfBuild,
         #[command(flatten)]
         then: Then,
     },
@@ -47,30 +52,22 @@ pub(super) enum Verb {
 }
 
 #[derive(clap::Args)]
-pub(super) struct One {
-    #[command(flatten)]
-    name: BuildName,
-    #[command(flatten)]
-    format: Format,
-}
-
-#[derive(clap::Args)]
 pub(super) struct List {
     /// Only builds of this pipeline
     #[arg(long, short, value_name = "SLUG")]
     pipeline: Option<String>,
     /// Only builds of this branch, in which * is a wildcard; may be repeated
-    #[arg(long, short)]
+    #[arg(long, short, value_parser = NonEmptyStringValueParser::new())]
     branch: Vec<String>,
     /// Only builds of this commit, in full
     #[arg(long, value_name = "SHA", value_parser = full_sha)]
     commit: Option<String>,
     /// Only builds in one of these states
     #[arg(long, short, value_delimiter = ',', ignore_case = true)]
-    #[arg(value_parser = PossibleValuesParser::new(BuildState::KNOWN.iter().chain(&["finished"])))]
-    state: Vec<String>,
+    #[arg(value_parser = one_of::<BuildState>(&[BuildState::KNOWN, &[FINISHED]].concat()))]
+    state: Vec<BuildState>,
     /// Only builds that this user started
-    #[arg(long, value_name = "USER_ID")]
+    #[arg(long, value_name = "USER_ID", value_parser = user_id)]
     creator: Option<String>,
     /// Only builds created at or after this time: 2026-04-01, 2026-04-01T12:00:00Z, or how long ago, like 7d
     #[arg(long, value_name = "TIME", value_parser = time)]
@@ -88,36 +85,13 @@ pub(super) struct List {
     listing: Listing,
 }
 
-/// Buildkite would find no build for the short form that the table shows, and say nothing.
-fn full_sha(text: &str) -> Result<String, &'static str> {
-    let sha = text.trim();
-    if matches!(sha.len(), 40 | 64) && sha.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-        Ok(sha.into())
-    } else {
-        Err("Buildkite finds a commit only by its full SHA, which `git rev-parse` prints")
-    }
-}
-
 #[derive(clap::Args)]
 pub(super) struct Create {
     /// The pipeline
     #[arg(long, short, value_name = "SLUG")]
     pipeline: String,
-    /// The branch [default: the pipeline's]
-    #[arg(long, short)]
-    branch: Option<String>,
-    /// The commit [default: HEAD]
-    #[arg(long, short)]
-    commit: Option<String>,
-    /// The build's title
-    #[arg(long, short)]
-    message: Option<String>,
-    /// A variable for every job; may be repeated. Whoever can see the build can read it
-    #[arg(long, short, value_name = "KEY=VALUE", value_parser = pair)]
-    env: Vec<(String, String)>,
-    /// Meta-data to start with; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
-    meta_data: Vec<(String, String)>,
+    #[command(flatten)]
+    what: WhatToBuild,
     /// The name to show as its author
     #[arg(long, value_name = "NAME")]
     author_name: Option<String>,
@@ -163,23 +137,23 @@ impl Verb {
     pub(super) async fn run(self, account: &Account) -> anyhow::Result<ExitCode> {
         match self {
             Self::List(list) => list.run(account).await?,
-            Self::Get(One { name, format }) => {
-                let (printer, (client, key)) = (printer::<Build>(&format)?, name.open(account)?);
+            Self::Get(build) => {
+                let (printer, client, key) = build.open::<Build>(account)?;
                 let build = client.build(&key).await?;
-                printer.one(&Shown(&build), || format!("{}\n{}", facts(&build), job::table(&build.jobs)))?;
+                printer.one(&Shown(&build), || format!("{}\n{}", view::facts(&build), job::table(&build.jobs)))?;
             }
             Self::Create(create) => return create.run(account).await,
-            Self::Wait { one: One { name, format }, waiting } => {
-                let (printer, (client, key)) = (printer::<Build>(&format)?, name.open(account)?);
+            Self::Wait { build, waiting } => {
+                let (printer, client, key) = build.open::<Build>(account)?;
                 return verdict(waiting.run(&client, &key, &printer).await);
             }
             Self::Logs(logs) => return verdict(logs.run(account).await),
-            Self::Cancel(One { name, format }) => {
-                let (printer, (client, key)) = (printer::<Build>(&format)?, name.open(account)?);
+            Self::Cancel(build) => {
+                let (printer, client, key) = build.open::<Build>(account)?;
                 announce(&printer, &client.cancel_build(&key).await?)?;
             }
-            Self::Rebuild { one: One { name, format }, then } => {
-                let (printer, (client, key)) = (printer::<Build>(&format)?, name.open(account)?);
+            Self::Rebuild { build, then } => {
+                let (printer, client, key) = build.open::<Build>(account)?;
                 return then.run(&client, client.rebuild(&key).await, &printer).await;
             }
             Self::Retry(name) => {
@@ -194,11 +168,14 @@ impl Verb {
 impl List {
     async fn run(self, account: &Account) -> anyhow::Result<()> {
         let printer = printer::<Build>(&self.listing.format)?;
+        // A build that was created with a full ref keeps it as its branch, so both spellings are asked for.
+        let mut branches: Vec<_> = self.branch.iter().flat_map(|typed| [typed.trim(), short_branch(typed)]).collect();
+        branches.dedup();
         let filter = BuildFilter {
             pipeline: self.pipeline,
-            branches: self.branch,
+            branches: branches.into_iter().map(String::from).collect(),
             commit: self.commit,
-            states: self.state.iter().map(|state| state.to_lowercase().as_str().into()).collect(),
+            states: self.state,
             creator: self.creator,
             created_from: self.created_from,
             created_to: self.created_to,
@@ -207,24 +184,14 @@ impl List {
             with_jobs: printer.wants("jobs"),
         };
         // Buildkite may list a blocked build as passed, and a script would deploy what nobody has approved.
-        let asks_for = |word: &str| filter.states.iter().any(|state| state.as_str() == word);
-        let hides_blocked = asks_for("passed") && !asks_for("blocked") && !asks_for("finished");
+        let asks_for = |state| filter.states.contains(&state);
+        let hides_blocked =
+            asks_for(BuildState::Passed) && !asks_for(BuildState::Blocked) && !asks_for(FINISHED.into());
         let is_hidden = |build: &Build| hides_blocked && build.is_blocked() && build.state == BuildState::Passed;
-        let listed = account.client()?.builds(&filter).items();
-        let builds = self.listing.fetch(listed.try_filter(|build| std::future::ready(!is_hidden(build)))).await?;
-        let header = ["PIPELINE", "NUMBER", "STATE", "BRANCH", "COMMIT", "CREATED", "DURATION", "MESSAGE"];
-        printer.list(&builds.iter().map(Shown).collect::<Vec<_>>(), header, |Shown(build)| {
-            [
-                build.key().pipeline,
-                build.number.to_string(),
-                build.shown_state().into(),
-                build.branch.clone(),
-                build.commit.chars().take(7).collect(),
-                local_time(build.created_at),
-                elapsed(build.started_at, build.finished_at),
-                title(build),
-            ]
-        })
+        let listed =
+            account.client()?.builds(&filter).items().try_filter(|build| std::future::ready(!is_hidden(build)));
+        let builds = listing::fetch(listed, self.listing.max_items, "Fetching builds").await?;
+        printer.list(&builds.iter().map(Shown).collect::<Vec<_>>(), view::HEADER, view::row)
     }
 }
 
@@ -232,13 +199,15 @@ impl Create {
     async fn run(self, account: &Account) -> anyhow::Result<ExitCode> {
         let (printer, client) = (printer::<Build>(&self.format)?, account.client()?);
         let author = Person { id: None, name: self.author_name, email: self.author_email };
+        let WhatToBuild { branch, commit, message, env, meta_data } = self.what;
         let build = NewBuild {
-            branch: self.branch,
-            commit: self.commit,
-            message: self.message,
+            // Under its full ref, the branch would match none of the steps that are meant for it.
+            branch: branch.map(|branch| short_branch(&branch).into()),
+            commit,
+            message,
             author: Some(author).filter(|author| *author != Person::default()),
-            env: self.env.into_iter().collect(),
-            meta_data: self.meta_data.into_iter().collect(),
+            env: env.into_iter().collect(),
+            meta_data: meta_data.into_iter().collect(),
             clean_checkout: self.clean_checkout,
             ignore_pipeline_branch_filters: self.ignore_branch_filters,
             pull_request_id: self.pull_request,
@@ -269,42 +238,4 @@ impl Then {
         output::note(headline(&build));
         verdict(self.waiting.run(client, &build.key(), printer).await)
     }
-}
-
-/// A build for `--json`. Buildkite calls a blocked build `passed`, which a script would take for green.
-struct Shown<'a>(&'a Build);
-
-impl Serialize for Shown<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut json = serde_json::to_value(self.0).map_err(S::Error::custom)?;
-        json["state"] = self.0.shown_state().into();
-        json["pipeline"] = self.0.key().pipeline.into();
-        json.serialize(serializer)
-    }
-}
-
-pub(super) fn headline(build: &Build) -> String {
-    output::cell(&format!("{} {}: {}", build.key(), build.shown_state(), build.web_url))
-}
-
-pub(super) fn announce(printer: &Printer, build: &Build) -> anyhow::Result<()> {
-    printer.one(&Shown(build), || headline(build) + "\n")
-}
-
-fn title(build: &Build) -> String {
-    crate::api::one_line(&output::cell(build.message.lines().next().unwrap_or_default()), 72)
-}
-
-fn facts(build: &Build) -> output::Table {
-    details([
-        ("Build", build.key().to_string()),
-        ("State", build.shown_state().into()),
-        ("Message", title(build)),
-        ("Branch", build.branch.clone()),
-        ("Commit", build.commit.clone()),
-        ("Creator", or_blank(build.creator.as_ref().and_then(|creator| creator.name.as_ref()))),
-        ("Created", local_time(build.created_at)),
-        ("Duration", elapsed(build.started_at, build.finished_at)),
-        ("URL", build.web_url.clone()),
-    ])
 }

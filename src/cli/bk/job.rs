@@ -1,23 +1,19 @@
 //! `kiteline bk job`.
 
 use futures::TryStreamExt;
+use serde::Serialize;
 
-use super::names::{BuildName, JobName};
-use super::{Account, printer};
-use crate::buildkite::{Job, JobKind, Log, Unblock};
+use super::names::{JobName, user_id};
+use super::{Account, OfBuild, printer};
+use crate::buildkite::{BuildKey, Client, Job, JobKind, Log, Unblock};
 use crate::cli::input::pair;
-use crate::cli::output::{self, Format, Lines, Table, details, elapsed, local_time, or_blank};
+use crate::cli::output::{self, Format, Lines, Printer, Table, details, elapsed, local_time, or_blank};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Verb {
     /// List a build's jobs, with the attempts that retries have replaced
     #[command(visible_alias = "ls")]
-    List {
-        #[command(flatten)]
-        build: BuildName,
-        #[command(flatten)]
-        format: Format,
-    },
+    List(OfBuild),
     /// Show a job
     #[command(visible_alias = "view")]
     Get(One),
@@ -31,7 +27,7 @@ pub(super) enum Verb {
         #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
         field: Vec<(String, String)>,
         /// The user to record as having unblocked it [default: the token's]
-        #[arg(long, value_name = "USER_ID")]
+        #[arg(long, value_name = "USER_ID", value_parser = user_id)]
         unblocker: Option<String>,
         #[command(flatten)]
         one: One,
@@ -46,30 +42,42 @@ pub(super) struct One {
     format: Format,
 }
 
+impl One {
+    /// With a printer of `T`, and the job's id.
+    async fn open<T: Default + Serialize>(
+        &self,
+        account: &Account,
+    ) -> anyhow::Result<(Printer, Client, BuildKey, String)> {
+        let printer = printer::<T>(&self.format)?;
+        let (client, key, id) = self.name.open(account).await?;
+        Ok((printer, client, key, id))
+    }
+}
+
 impl Verb {
     pub(super) async fn run(self, account: &Account) -> anyhow::Result<()> {
-        let show = |printer: output::Printer, job: Job| printer.one(&job, || facts(&job));
+        let show = |printer: Printer, job: Job| printer.one(&job, || facts(&job));
         match self {
-            Self::List { build, format } => {
-                let (printer, (client, key)) = (printer::<Job>(&format)?, build.open(account)?);
+            Self::List(build) => {
+                let (printer, client, key) = build.open::<Job>(account)?;
                 let jobs = client.jobs(&key).collect_all().await?;
                 printer.one(&jobs, || table(&jobs))
             }
-            Self::Get(One { name, format }) => {
-                let (printer, (client, key, id)) = (printer::<Job>(&format)?, name.open(account).await?);
+            Self::Get(one) => {
+                let (printer, client, key, id) = one.open::<Job>(account).await?;
                 show(printer, client.job(&key, &id).await?)
             }
-            Self::Retry(One { name, format }) => {
-                let (printer, (client, key, id)) = (printer::<Job>(&format)?, name.open(account).await?);
+            Self::Retry(one) => {
+                let (printer, client, key, id) = one.open::<Job>(account).await?;
                 show(printer, client.retry_job(&key, &id).await?)
             }
-            Self::Unblock { one: One { name, format }, field, unblocker } => {
-                let (printer, (client, key, id)) = (printer::<Job>(&format)?, name.open(account).await?);
+            Self::Unblock { one, field, unblocker } => {
+                let (printer, client, key, id) = one.open::<Job>(account).await?;
                 let answers = Unblock { fields: field.into_iter().collect(), unblocker };
                 show(printer, client.unblock_job(&key, &id, &answers).await?)
             }
-            Self::Log(One { name, format }) => {
-                let (printer, (client, key, id)) = (printer::<Log>(&format)?, name.open(account).await?);
+            Self::Log(one) => {
+                let (printer, client, key, id) = one.open::<Log>(account).await?;
                 if printer.is_json() {
                     return printer.one(&client.job_log(&key, &id).await?, String::new);
                 }

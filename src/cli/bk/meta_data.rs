@@ -4,19 +4,14 @@ use anyhow::Context;
 use serde::Serialize;
 
 use super::names::BuildName;
-use super::{Account, printer};
-use crate::cli::output::{self, Format};
+use super::{Account, OfBuild};
+use crate::cli::output;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Verb {
     /// List a build's meta-data
     #[command(visible_alias = "ls")]
-    List {
-        #[command(flatten)]
-        build: BuildName,
-        #[command(flatten)]
-        format: Format,
-    },
+    List(OfBuild),
     /// Print one value
     Get {
         #[command(flatten)]
@@ -38,8 +33,8 @@ struct Entry {
 impl Verb {
     pub(super) async fn run(self, account: &Account) -> anyhow::Result<()> {
         match self {
-            Self::List { build, format } => {
-                let (printer, (client, build)) = (printer::<Entry>(&format)?, build.open(account)?);
+            Self::List(build) => {
+                let (printer, client, build) = build.open::<Entry>(account)?;
                 let entries = client.meta_data(&build).await?.into_iter().map(|(key, value)| Entry { key, value });
                 let entries: Vec<_> = entries.collect();
                 printer.list(&entries, ["KEY", "VALUE"], |entry| [entry.key.clone(), entry.value.clone()])

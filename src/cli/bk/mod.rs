@@ -9,18 +9,19 @@ mod job;
 mod meta_data;
 mod names;
 mod organization;
+mod view;
 mod wait;
 mod webhook;
 
 use std::process::ExitCode;
 
-use futures::{Stream, StreamExt, TryStreamExt};
 use serde::Serialize;
 
 use self::account::Account;
-pub(super) use self::account::{ENDPOINT, TOKEN, api_url};
-use super::output::{Format, Printer, Progress};
-use crate::buildkite::{self, Pages};
+use self::names::BuildName;
+use super::listing;
+use super::output::{Format, Printer};
+use crate::buildkite::{BuildKey, Client, Pages};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -84,7 +85,25 @@ pub(super) async fn run(Args { noun, account }: Args) -> anyhow::Result<ExitCode
     Ok(ExitCode::SUCCESS)
 }
 
-/// The flags that every list has.
+/// The arguments of a verb that prints a build, or a list of what is in one.
+#[derive(clap::Args)]
+struct OfBuild {
+    #[command(flatten)]
+    name: BuildName,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl OfBuild {
+    /// With a printer of `T`.
+    fn open<T: Default + Serialize>(&self, account: &Account) -> anyhow::Result<(Printer, Client, BuildKey)> {
+        let printer = printer::<T>(&self.format)?;
+        let (client, key) = self.name.open(account)?;
+        Ok((printer, client, key))
+    }
+}
+
+/// The flags of a list that spans the organization.
 #[derive(clap::Args)]
 struct Listing {
     /// Stop after this many; 0 for all
@@ -95,24 +114,13 @@ struct Listing {
 }
 
 impl Listing {
-    /// Fetches no more pages than it needs.
-    async fn fetch<T>(&self, items: impl Stream<Item = buildkite::Result<T>>) -> anyhow::Result<Vec<T>> {
-        let limit = if self.max_items == 0 { usize::MAX } else { self.max_items };
-        let progress = Progress::spinner("Fetching");
-        let items: Vec<T> = items.take(limit).try_collect().await?;
-        if items.len() == limit {
-            progress.leave(&format!("Showing the first {limit}; --max-items 0 shows all"));
-        }
-        Ok(items)
-    }
-
     async fn print<T: Default + Serialize + Send + 'static, const N: usize>(
         &self,
         pages: Pages<T>,
         header: [&str; N],
         row: impl Fn(&T) -> [String; N],
     ) -> anyhow::Result<()> {
-        printer::<T>(&self.format)?.list(&self.fetch(pages.items()).await?, header, row)
+        printer::<T>(&self.format)?.list(&listing::fetch(pages.items(), self.max_items, "Fetching").await?, header, row)
     }
 }
 

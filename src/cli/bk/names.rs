@@ -1,4 +1,4 @@
-//! How people name a build and a job.
+//! How people name a build, a job, and what a list is filtered by.
 
 use anyhow::bail;
 
@@ -74,6 +74,34 @@ fn job_in_url(url: &str) -> Option<String> {
 /// Whether `name` is a UUID.
 pub(super) fn is_id(name: &str) -> bool {
     name.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && name.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
+}
+
+/// For what Buildkite takes by its id alone: as a filter, any other name would find nothing, and say nothing.
+fn id_or(text: &str, hint: &'static str) -> Result<String, &'static str> {
+    Some(text.trim().to_lowercase()).filter(|id| is_id(id)).ok_or(hint)
+}
+
+pub(super) fn user_id(text: &str) -> Result<String, &'static str> {
+    id_or(text, "Buildkite takes a user only by id, which `kiteline bk build get BUILD --json creator` prints")
+}
+
+pub(super) fn queue_id(text: &str) -> Result<String, &'static str> {
+    id_or(text, "Buildkite takes a queue only by its id, which `kiteline bk queue list CLUSTER` prints")
+}
+
+/// Buildkite would find no build for the short form that the table shows, and say nothing.
+pub(super) fn full_sha(text: &str) -> Result<String, &'static str> {
+    let sha = text.trim();
+    if matches!(sha.len(), 40 | 64) && sha.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        Ok(sha.into())
+    } else {
+        Err("Buildkite finds a commit only by its full SHA, which `git rev-parse` prints")
+    }
+}
+
+/// `main` for `refs/heads/main`: Buildkite compares branches as text.
+pub(super) fn short_branch(text: &str) -> &str {
+    text.trim().strip_prefix("refs/heads/").unwrap_or(text.trim())
 }
 
 /// An id as it is; for a step key or label, the id of its latest attempt.

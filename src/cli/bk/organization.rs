@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 
-use super::names::is_id;
+use super::names::{is_id, queue_id};
 use super::{Account, Listing, printer};
 use crate::buildkite::{AccessToken, Agent, AgentFilter, Pipeline, PipelineFilter, Queue};
 use crate::cli::output::{Format, details, local_time, or_blank};
@@ -121,7 +121,7 @@ pub(super) enum AgentVerb {
         #[arg(long)]
         version: Option<String>,
         /// Only those that serve this queue
-        #[arg(long, value_name = "QUEUE_ID")]
+        #[arg(long, value_name = "QUEUE_ID", value_parser = queue_id)]
         queue: Option<String>,
         #[command(flatten)]
         listing: Listing,

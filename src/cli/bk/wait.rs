@@ -5,8 +5,8 @@ use std::time::Duration;
 use futures::TryStreamExt;
 
 use super::Account;
-use super::build::{announce, headline};
 use super::names::BuildName;
+use super::view::{announce, headline};
 use crate::api::Span;
 use crate::buildkite::{Build, BuildKey, Client, Config, Error, Job, JobKind, LogEvent, Unblock, Wait};
 use crate::cli::input::pair;

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use jiff::Timestamp;
 use reqwest::header::{HeaderName, HeaderValue};
 
-use super::build::headline;
+use super::view::{Shown, headline};
 use crate::buildkite::webhook;
 use crate::cli::input;
 use crate::cli::output::{self, Exit, Format, details, or_blank, usage};
@@ -54,8 +54,13 @@ impl Verb {
             }
             Self::Parse { file, format } => {
                 let printer = format.printer(&["event", "build", "pipeline", "job", "agent", "sender"])?;
-                let event = webhook::parse(input::text(&file)?.as_bytes()).map_err(usage)?;
-                printer.one(&event, || {
+                let mut event = webhook::parse(input::text(&file)?.as_bytes()).map_err(usage)?;
+                if let Some((build, pipeline)) = event.build.as_mut().zip(event.pipeline.clone()) {
+                    build.pipeline = Some(pipeline.into());
+                }
+                let mut json = serde_json::to_value(&event)?;
+                json["build"] = serde_json::to_value(event.build.as_ref().map(Shown))?;
+                printer.one(&json, || {
                     details([
                         ("Event", event.kind.to_string()),
                         ("Build", or_blank(event.build.as_ref().map(headline))),

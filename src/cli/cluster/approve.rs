@@ -3,9 +3,10 @@
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
-use super::follow::Changes;
+use super::calls::{Cluster, http_status};
+use super::changes::Changes;
 use super::object::Object;
-use super::scope::{Cluster, Target, code};
+use super::scope::Target;
 use super::verdict::{approval_is_refused, is_approved};
 use super::wait::MayWait;
 use crate::api::{Approval, Gate, Phase, to_json};
@@ -95,7 +96,7 @@ impl Args {
                 .patch(&object, json!({"metadata": unchanged, "spec": {"approvals": to_json(&approvals)}}))
                 .await
             {
-                Err(error) if code(&error) == Some(409) => object = cluster.find(&object.name()).await?,
+                Err(error) if http_status(&error) == Some(409) => object = cluster.find(&object.name()).await?,
                 other => return other,
             }
         }

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::follow::Changes;
+use super::changes::Changes;
 use super::object::Object;
 use super::scope::Target;
 use crate::api::{BuildRequestStatus, CANCEL_ANNOTATION, Stage};
@@ -64,7 +64,7 @@ impl Args {
                     && status.next.as_ref().is_none_or(|next| next.run != run)
             };
             changes.until(|object| object.request_status().is_some_and(has_ended)).await?;
-            output::print(super::status::account(&changes.object))?;
+            output::print(super::status::describe(&changes.object))?;
         }
         Ok(Exit::Passed)
     }

@@ -9,12 +9,11 @@ use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 
+use super::calls::{Cluster, ask};
 use super::object::Object;
-use super::scope::{Cluster, ask};
-use crate::api::{BuildConnection, ClusterBuildConnection, ConnectionKind, ConnectionSpec, ConnectionStatus};
-use crate::cli::account::{Account, same_address};
+use crate::api::{BuildConnection, ClusterBuildConnection, ConnectionKind, ConnectionSpec, ConnectionStatus, is_true};
+use crate::cli::account::{Account, Variables, same_address};
 use crate::cli::input::variable;
-use crate::controller::runtime::is_true;
 use crate::provider::Provider;
 use crate::transport::Credentials;
 
@@ -64,13 +63,16 @@ impl Secrets {
         let account = connection.as_ref().ok().and_then(|it| Account::of(&it.spec)).or_else(recorded);
         let Some(account) = account else { return Err(connection.err().context("the connection has no provider")?) };
 
-        let (token, url_variable, own_url) = account.variables();
-        let instead = match variable(token) {
-            Some(_) if same_address(&own_url, &account.url) => {
-                return Ok(Access { provider: account.provider(Credentials::from_env(token))?, is_operators: false });
+        let Variables { token_name, url_name, url: own_url } = account.variables();
+        let instead = match variable(token_name) {
+            Some(_) if same_address(&own_url, account.url()) => {
+                return Ok(Access {
+                    provider: account.provider(Credentials::from_env(token_name))?,
+                    is_operators: false,
+                });
             }
-            Some(_) => format!("{token} is not sent to {}, since {url_variable} does not point there", account.url),
-            None => format!("{token} is not set"),
+            Some(_) => format!("{token_name} is not sent to {}, since {url_name} does not point there", account.url()),
+            None => format!("{token_name} is not set"),
         };
         let token = async { self.token(cluster, object, connection?).await };
         let token = token.await.with_context(|| format!("{instead}, and the connection's token is not to be had"))?;
@@ -81,9 +83,7 @@ impl Secrets {
         let Connection { spec, generation, status } = connection;
         let is_ready = status.observed_generation == generation && is_true(&status.conditions, "Ready").is_some();
         ensure!(is_ready, "{} is not Ready", object.connection());
-        let source =
-            spec.buildkite.map(|it| it.token_secret_ref).or(spec.azure_dev_ops.and_then(|it| it.token_secret_ref));
-        let source = source.context("it signs in with the operator's own identity")?;
+        let source = spec.token_secret().context("it signs in with the operator's own identity")?;
         let namespace = match object.connection().kind {
             ConnectionKind::ClusterBuildConnection => &self.operator_namespace,
             ConnectionKind::BuildConnection => object.namespace(),

@@ -8,9 +8,9 @@ use futures::TryStreamExt;
 use jiff::Timestamp;
 use tokio::sync::watch;
 
+use super::calls::Cluster;
 use super::credentials::{Access, Secrets};
 use super::object::Object;
-use super::scope::Cluster;
 use crate::cli::output::{self, JobLogs, Progress};
 use crate::provider::{self, BuildRef, ErrorKind, Job, JobState};
 use crate::transport::{Claim, Class};

@@ -1,7 +1,9 @@
 //! The commands on the cluster. They change nothing but what kubectl could, and leave the builds to the operator.
 
 mod approve;
+mod calls;
 mod cancel;
+mod changes;
 mod credentials;
 mod follow;
 mod logs;

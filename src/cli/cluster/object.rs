@@ -10,10 +10,10 @@ use kube::core::ApiResource;
 
 use crate::api::{
     BuildRequest, BuildRequestStatus, BuildStatus, BuildWatch, ConnectionRef, DependencyKind, Failure, Owner, Phase,
+    is_true,
 };
 use crate::cli::output::usage;
 use crate::controller::reading::{dependencies, has_unseen_rerun};
-use crate::controller::runtime::is_true;
 
 /// A kind and a name, as in kubectl's `bw/main`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

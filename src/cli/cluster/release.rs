@@ -6,7 +6,8 @@ use kube::api::{DynamicObject, ListParams, Patch, PatchParams};
 use kube::core::ApiResource;
 use serde_json::{Value, json};
 
-use super::scope::{Cluster, Scope, ask, code};
+use super::calls::{Cluster, ask, http_status};
+use super::scope::Scope;
 use crate::api::{BuildRequest, BuildWatch, FINALIZER};
 use crate::cli::output;
 
@@ -30,7 +31,7 @@ impl Args {
                 let name =
                     format!("{} {}/{}", resource.kind, object.namespace().unwrap_or_default(), object.name_any());
                 match self.release(&cluster, &resource, &object, index).await {
-                    Err(error) if code(&error) != Some(404) => {
+                    Err(error) if http_status(&error) != Some(404) => {
                         failed += 1;
                         output::note(format_args!("kiteline: cannot release {name}: {error:#}"));
                     }

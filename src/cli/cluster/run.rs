@@ -10,12 +10,14 @@ use kube::Resource;
 use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 
+use super::calls::{Cluster, FIELD_MANAGER, ask, http_status};
 use super::credentials::Secrets;
 use super::follow::Waiting;
 use super::manifest;
 use super::object::{Name, Object, valid_name};
-use super::scope::{Cluster, FIELD_MANAGER, Location, ask, code};
+use super::scope::Location;
 use crate::api::{BuildRequest, ConnectionKind, ConnectionRef, Phase, Span, short_hash, to_json};
+use crate::cli::flags::WhatToBuild;
 use crate::cli::input::{self, pair};
 use crate::cli::output::{self, Exit, usage};
 use crate::controller::reading::what_to_build;
@@ -23,8 +25,12 @@ use crate::controller::reading::what_to_build;
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
     /// Take the requests from this YAML or JSON file, or from standard input for -
-    #[arg(long, short, visible_alias = "filename", conflicts_with = "Flags", required_unless_present = "pipeline")]
+    #[arg(long, short, visible_alias = "filename", required_unless_present = "pipeline")]
+    #[arg(conflicts_with_all = ["WhatToBuild", "Flags"])]
     file: Option<PathBuf>,
+    // Beside `flags`: clap makes no group of a struct that flattens another, and --file would conflict with nothing.
+    #[command(flatten)]
+    what: WhatToBuild,
     #[command(flatten)]
     flags: Flags,
     /// Set spec.runKey. A new key builds again; the same key follows the build that it has
@@ -47,26 +53,11 @@ pub(in crate::cli) struct Args {
     secrets: Secrets,
 }
 
-/// A request without a file.
+/// The rest of a request without a file.
 #[derive(clap::Args)]
 struct Flags {
     /// The pipeline to build
     pipeline: Option<String>,
-    /// The branch [default: the pipeline's]
-    #[arg(long, short)]
-    branch: Option<String>,
-    /// The commit [default: HEAD]
-    #[arg(long, short)]
-    commit: Option<String>,
-    /// The build's title
-    #[arg(long, short)]
-    message: Option<String>,
-    /// A variable; may be repeated. Whoever can see the build can read it
-    #[arg(long, short, value_name = "KEY=VALUE", value_parser = pair)]
-    env: Vec<(String, String)>,
-    /// Meta-data to start with; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
-    meta_data: Vec<(String, String)>,
     /// A template parameter on Azure DevOps; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     parameter: Vec<(String, String)>,
@@ -92,7 +83,7 @@ fn connection(text: &str) -> Result<ConnectionRef, String> {
 }
 
 impl Flags {
-    fn request(&self) -> Value {
+    fn request(&self, what: &WhatToBuild) -> Value {
         let map = |pairs: &[(String, String)]| (!pairs.is_empty()).then(|| pairs.iter().cloned().collect::<Value>());
         let pipeline = self.pipeline.as_deref().unwrap_or_default().trim();
         let words = pipeline.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
@@ -103,8 +94,8 @@ impl Flags {
             "kind": BuildRequest::kind(&()),
             "metadata": {"name": self.name, "generateName": prefix},
             "spec": {
-                "pipeline": pipeline, "branch": self.branch, "commit": self.commit, "message": self.message,
-                "env": map(&self.env), "metaData": map(&self.meta_data), "parameters": map(&self.parameter),
+                "pipeline": pipeline, "branch": what.branch, "commit": what.commit, "message": what.message,
+                "env": map(&what.env), "metaData": map(&what.meta_data), "parameters": map(&self.parameter),
                 "connectionRef": self.connection,
                 "ttlAfterFinished": self.ttl.or(self.name.is_none().then_some(Span::seconds(86_400))),
             },
@@ -160,7 +151,9 @@ impl Args {
     }
 
     fn wanted(&self) -> Result<Vec<Wanted>> {
-        let Some(file) = &self.file else { return Ok(vec![self.complete(self.flags.request()).map_err(usage)?]) };
+        let Some(file) = &self.file else {
+            return Ok(vec![self.complete(self.flags.request(&self.what)).map_err(usage)?]);
+        };
         let text = input::text(file)?;
         let read = || {
             in_order(manifest::requests(&text)?.into_iter().map(|json| self.complete(json)).collect::<Result<_, _>>()?)
@@ -217,7 +210,7 @@ impl Wanted {
             cluster.api(&name.resource(), self.object.meta().namespace.as_deref().or(cluster.namespace.as_deref()));
         let params = PatchParams { dry_run, ..PatchParams::apply(FIELD_MANAGER).force() };
         match ask(api.patch(&name.name, &params, &Patch::Apply(&self.json))).await {
-            Err(invalid) if matches!(code(&invalid), Some(400 | 422)) => Err(usage(invalid)),
+            Err(invalid) if matches!(http_status(&invalid), Some(400 | 422)) => Err(usage(invalid)),
             other => name.read(other.with_context(|| format!("cannot apply {name}"))?),
         }
     }

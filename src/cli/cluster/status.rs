@@ -7,9 +7,10 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use serde::Serialize;
 
+use super::calls::Cluster;
 use super::credentials::connection;
 use super::object::{Name, Object};
-use super::scope::{Cluster, Scope};
+use super::scope::Scope;
 use crate::api::{BuildStatus, DependencyKind, Failure, Phase};
 use crate::cli::output::{self, Format, Table, cell};
 
@@ -99,19 +100,19 @@ async fn all(cluster: &Cluster) -> Result<Vec<Object>> {
     Ok(objects)
 }
 
-/// The account of `root`, and below it those of all that it depends on. Each is told once, so a cycle ends.
+/// Describes `root`, and below it all that it depends on. Each is told once, so a cycle ends.
 async fn explain(cluster: &Cluster, root: Object) -> String {
     let namespace = root.namespace().to_owned();
     let (mut text, mut told, mut to_tell) = (String::new(), HashSet::new(), vec![(root.name(), 0)]);
     let mut root = Some(root);
     while let Some((name, depth)) = to_tell.pop() {
-        let account = if told.insert(name.clone()) {
+        let description = if told.insert(name.clone()) {
             let found =
                 if let Some(root) = root.take() { Ok(Some(root)) } else { cluster.get(&namespace, &name).await };
             match found {
                 Ok(Some(object)) => {
                     to_tell.extend(object.dependencies().into_iter().rev().map(|name| (name, depth + 1)));
-                    account(&object) + &about_connection(cluster, &object).await
+                    describe(&object) + &about_connection(cluster, &object).await
                 }
                 Ok(None) => format!("{name}: Missing\n  There is none in namespace {namespace}. Create it\n"),
                 Err(error) => format!("{name}: Unknown\n  {error:#}\n"),
@@ -119,7 +120,7 @@ async fn explain(cluster: &Cluster, root: Object) -> String {
         } else {
             format!("{name}: see above\n")
         };
-        for (index, line) in account.lines().enumerate() {
+        for (index, line) in description.lines().enumerate() {
             let link = if index == 0 && depth > 0 { "needs " } else { "" };
             text += &format!("{}{link}{line}\n", "  ".repeat(depth));
         }
@@ -138,7 +139,7 @@ async fn about_connection(cluster: &Cluster, object: &Object) -> String {
 }
 
 /// Where one object is, why, and what can be done about it.
-pub(super) fn account(object: &Object) -> String {
+pub(super) fn describe(object: &Object) -> String {
     let mut lines = vec![object.message().to_owned()];
     lines.extend(object.build().map(|build| build.url.clone()).filter(|url| !object.message().contains(url)));
     if object.meta().deletion_timestamp.is_some() {

@@ -34,12 +34,34 @@ async fn list_filters_and_stops_fetching_at_the_limit() {
 }
 
 #[tokio::test]
+async fn a_branch_may_be_a_full_ref_and_a_creator_is_found_by_id() {
+    let shell = Shell::new(PIPELINES);
+    for branch in ["main", "refs/heads/main", "next"] {
+        shell.sim.push(Push::to("web").branch(branch)).unwrap();
+    }
+    let created = shell.json("build create -p web --branch refs/heads/main --json branch,creator").await;
+    assert_eq!(created["branch"], "main");
+
+    let numbers =
+        async |flags: &str| shell.json(&format!("build list {flags} --json number --jq 'map(.number)'")).await;
+    assert_eq!(numbers("--branch refs/heads/main").await, json!([4, 2, 1]));
+    assert_eq!(numbers("--branch main").await, json!([4, 1]));
+    let creator = created["creator"]["id"].as_str().unwrap().to_uppercase();
+    assert_eq!(numbers(&format!("--creator {creator}")).await, json!([4]));
+}
+
+#[tokio::test]
 async fn usage_errors_come_before_any_request() {
     let shell = Shell::new(PIPELINES);
     for (args, words) in [
         ("build list --state nonsense", "not_run"),
         ("build list --max-items -1", "-1"),
         ("build list --commit c0ffee0", "full SHA"),
+        ("build list --creator @me", "--json creator"),
+        ("build list --creator bot@example.com", "only by id"),
+        ("build list --branch ''", "--branch"),
+        ("job unblock web/1 approve --unblocker @me", "only by id"),
+        ("agent list --queue default", "bk queue list"),
         ("build list --created-from yesterday", "2026-04-01"),
         ("build list --requests-per-minute 0", "at least 1"),
         ("build list --organization ''", "BUILDKITE_ORGANIZATION_SLUG"),

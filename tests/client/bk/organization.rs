@@ -25,6 +25,10 @@ async fn pipelines_clusters_queues_and_agents_are_read() {
     for filter in ["--name two", "--hostname b.test", "--version 3.91.0"] {
         assert_eq!(shell.json(&format!("agent list {filter} --json name")).await, json!([{"name": "two"}]));
     }
+    for (key, agents) in [("default", 2), ("gpu", 0)] {
+        let id = shell.bk(&format!(r#"queue list linux --json id,key --jq '.[] | select(.key == "{key}").id'"#)).await;
+        assert_eq!(shell.json(&format!("agent list --json id --jq length --queue {}", id.ok())).await, agents);
+    }
     let id = shell.bk("agent list --name one --json id --template '{{range .}}{{.id}}{{end}}'").await.ok();
     assert_has(&shell.bk(&format!("agent get {id}")).await.ok(), &["a.test"]);
 }
@@ -60,4 +64,18 @@ async fn a_saved_webhook_is_verified_and_read() {
     shell.fails(&format!("{verify} -H 'X-Buildkite-Token: other'"), 1, "does not match").await;
     assert_has(&shell.bk("webhook parse body.json").await.ok(), &["build.finished", "#7 failed"]);
     shell.fails("webhook parse secret", 2, "not a Buildkite event").await;
+}
+
+#[tokio::test]
+async fn the_blocked_build_of_a_webhook_does_not_read_as_passed() {
+    let shell = Shell::new(ORGANIZATION);
+    let build = json!({"id": "b", "number": 7, "state": "passed", "blocked": true});
+    let event = json!({"event": "build.finished", "build": build, "pipeline": {"slug": "web"}});
+    fs::write(shell.dir().join("body.json"), event.to_string()).unwrap();
+    fs::write(shell.dir().join("ping.json"), r#"{"event": "ping"}"#).unwrap();
+
+    assert_has(&shell.bk("webhook parse body.json").await.ok(), &["web #7 blocked"]);
+    let shown = shell.json("webhook parse body.json --json build --jq '.build | [.pipeline, .state]'").await;
+    assert_eq!(shown, json!(["web", "blocked"]));
+    assert_eq!(shell.json("webhook parse ping.json --json build").await, json!({"build": null}));
 }
