@@ -1,8 +1,10 @@
 //! The operator's process: its ports, its turn as leader, and its end.
 
+mod address;
 mod cluster;
 mod leader;
 mod lease;
+mod port;
 mod probes;
 pub(crate) mod telemetry;
 mod traces;
@@ -12,14 +14,12 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use axum::Router;
-use axum::serve::ListenerExt;
-use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::address::AdvertisedAddress;
 use self::leader::Candidate;
-pub(crate) use self::webhooks::AdvertisedAddress;
+use self::port::serve;
 use crate::controller::{Connections, Controllers, Mandate, Settings};
 use crate::metrics::Metrics;
 use crate::transport::AllowedUrls;
@@ -120,17 +120,6 @@ async fn lead(settings: Settings, role: &watch::Sender<Role>, stop: &Cancellatio
     controllers.drain().await;
     metrics.leading(false);
     Ok(())
-}
-
-async fn serve(address: SocketAddr, flag: &str, router: Router) -> Result<SocketAddr> {
-    let listener = TcpListener::bind(address).await.map_err(|why| {
-        anyhow::anyhow!("cannot listen on {address}: {why}. Stop what uses that address, or give another with {flag}")
-    })?;
-    let bound = listener.local_addr()?;
-    tracing::info!(address = %bound, flag, "listening");
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    tokio::spawn(axum::serve(listener, router).into_future());
-    Ok(bound)
 }
 
 /// The first signal asks for a clean stop, and a second one ends the process.

@@ -1,7 +1,5 @@
 //! The webhook route. The leader reads a delivery; a standby passes it on unread.
 
-use std::net::{IpAddr, SocketAddr};
-use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +12,8 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::routing::post;
 use bytes::Bytes;
 use futures::StreamExt;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Semaphore, SemaphorePermit, watch};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Role;
 use crate::api::Key;
@@ -23,8 +22,15 @@ use crate::metrics::Metrics;
 use crate::provider::BadDelivery;
 
 const MAX_BODY: usize = 1 << 20;
-/// With [`MAX_BODY`], this bounds the memory that unauthenticated senders can take. Further deliveries wait.
+/// Up to this size, a body costs less than its connection's own buffer may. So it is read without taking a place, and
+/// senders that are slow keep nobody else waiting.
+const SMALL_BODY: usize = 64 << 10;
+/// With [`MAX_BODY`], this bounds the memory that larger bodies can take. Further ones wait.
+const MAX_LARGE_AT_ONCE: usize = 32;
+/// How many deliveries that have been read are worked on. Further ones wait.
 const MAX_AT_ONCE: usize = 32;
+/// For a small body, and again for the rest of a large one.
+const READ_TIMEOUT: Duration = Duration::from_secs(3);
 /// For all of a delivery. Providers wait 10 s.
 const TIMEOUT: Duration = Duration::from_secs(8);
 /// Marks a delivery that has been passed on, so that two replicas who take each other for the leader cannot loop.
@@ -37,12 +43,14 @@ struct Receiver {
     metrics: Metrics,
     http: reqwest::Client,
     places: Semaphore,
+    large_bodies: Semaphore,
 }
 
 pub(super) fn router(metrics: Metrics, role: watch::Receiver<Role>) -> anyhow::Result<Router> {
     let http = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).tls_certs_only([]);
     let http = http.connect_timeout(Duration::from_secs(2)).build().context("cannot set up an HTTP client")?;
-    let receiver = Receiver { role, metrics, http, places: Semaphore::new(MAX_AT_ONCE) };
+    let (places, large_bodies) = (Semaphore::new(MAX_AT_ONCE), Semaphore::new(MAX_LARGE_AT_ONCE));
+    let receiver = Receiver { role, metrics, http, places, large_bodies };
     Ok(Router::new().route("/webhooks/{*connection}", post(receive)).with_state(Arc::new(receiver)))
 }
 
@@ -52,18 +60,17 @@ async fn receive(
     headers: HeaderMap,
     body: Body,
 ) -> Answer {
-    let answer = tokio::time::timeout(TIMEOUT, receiver.receive(&path, headers, body)).await;
-    answer.unwrap_or_else(|_| receiver.unrouted("timeout", StatusCode::REQUEST_TIMEOUT, "the delivery took too long"))
+    timeout(TIMEOUT, receiver.receive(&path, headers, body)).await.unwrap_or_else(|_| receiver.too_slow())
 }
 
 impl Receiver {
     async fn receive(&self, path: &str, headers: HeaderMap, body: Body) -> Answer {
         let Some(key) = connection_at(path) else { return self.no_route() };
-        let _place = self.places.acquire().await;
-        let body = match self.read(&headers, body).await {
-            Ok(body) => body,
+        let (body, _room) = match self.read(&headers, body).await {
+            Ok(read) => read,
             Err(answer) => return answer,
         };
+        let _place = self.places.acquire().await;
         let mut role = self.role.clone();
         let settled = role.wait_for(|role| !matches!(role, Role::Starting | Role::TakingOver)).await;
         match settled.map_or(Role::Stopping, |role| role.clone()) {
@@ -78,21 +85,27 @@ impl Receiver {
         }
     }
 
-    async fn read(&self, headers: &HeaderMap, body: Body) -> Result<Bytes, Answer> {
+    /// A large body comes with its permit, to be held for as long as it is.
+    async fn read(&self, headers: &HeaderMap, body: Body) -> Result<(Bytes, Option<SemaphorePermit<'_>>), Answer> {
         let too_large = || self.unrouted("too_large", StatusCode::PAYLOAD_TOO_LARGE, "a body may have at most 1 MiB");
         let declared = headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
         if declared.is_some_and(|length| length > MAX_BODY as u64) {
             return Err(too_large());
         }
         let (mut chunks, mut whole) = (body.into_data_stream(), Vec::new());
-        while let Some(chunk) = chunks.next().await {
+        let (mut room, mut deadline) = (None, Instant::now() + READ_TIMEOUT);
+        while let Some(chunk) = timeout_at(deadline, chunks.next()).await.map_err(|_| self.too_slow())? {
             let chunk = chunk.map_err(|_| self.unrouted("cut", StatusCode::BAD_REQUEST, "the body was cut short"))?;
             if whole.len() + chunk.len() > MAX_BODY {
                 return Err(too_large());
             }
+            if whole.len() + chunk.len() > SMALL_BODY && room.is_none() {
+                room = self.large_bodies.acquire().await.ok();
+                deadline = Instant::now() + READ_TIMEOUT;
+            }
             whole.extend_from_slice(&chunk);
         }
-        Ok(whole.into())
+        Ok((whole.into(), room))
     }
 
     async fn deliver(&self, connections: &Connections, key: &Key, headers: &HeaderMap, body: &[u8]) -> Answer {
@@ -129,6 +142,10 @@ impl Receiver {
         self.unrouted("no_route", StatusCode::NOT_FOUND, why)
     }
 
+    fn too_slow(&self) -> Answer {
+        self.unrouted("timeout", StatusCode::REQUEST_TIMEOUT, "the delivery took too long")
+    }
+
     fn no_leader(&self) -> Answer {
         self.unrouted("no_leader", StatusCode::SERVICE_UNAVAILABLE, "this replica cannot reach a leader")
     }
@@ -152,41 +169,13 @@ fn connection_at(path: &str) -> Option<Key> {
     }
 }
 
-/// Where other replicas reach this one: a host, and a port if that is not the one that it listens on.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct AdvertisedAddress {
-    host: url::Host,
-    port: Option<u16>,
-}
-
-impl AdvertisedAddress {
-    pub(super) fn resolve(given: Option<&Self>, listening: SocketAddr) -> Option<String> {
-        match given {
-            Some(Self { host, port }) => Some(format!("{host}:{}", port.unwrap_or(listening.port()))),
-            None => (!listening.ip().is_unspecified()).then(|| listening.to_string()),
-        }
-    }
-}
-
-impl FromStr for AdvertisedAddress {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        const EXPECTED: &str = "give an IP address or a host name, with or without a port";
-        let text = text.trim();
-        if let Ok(IpAddr::V6(ip)) = text.parse() {
-            return Ok(Self { host: url::Host::Ipv6(ip), port: None });
-        }
-        let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
-            Some((host, port)) => (host, Some(port.parse().map_err(|_| EXPECTED)?)),
-            None => (text, None),
-        };
-        Ok(Self { host: url::Host::parse(host).map_err(|_| EXPECTED)?, port })
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use axum::http::Request;
+    use futures::stream;
+    use tokio::task::JoinHandle;
+    use tower::ServiceExt;
+
     use super::*;
 
     #[test]
@@ -203,21 +192,33 @@ mod tests {
         }
     }
 
-    #[test]
-    fn an_advertised_address_takes_the_listeners_port() {
-        let everywhere = "0.0.0.0:8081".parse().unwrap();
-        for (text, want) in [
-            ("10.0.0.7", Some("10.0.0.7:8081")),
-            ("fd00::7", Some("[fd00::7]:8081")),
-            ("[fd00::7]", Some("[fd00::7]:8081")),
-            ("[fd00::7]:9", Some("[fd00::7]:9")),
-            ("pod-0.kiteline:9\n", Some("pod-0.kiteline:9")),
-            ("http://10.0.0.7", None),
-            ("", None),
+    /// Sends `sent` bytes at once, and then the end of the body or nothing more. Tells the answer and its second.
+    fn deliver(router: &Router, sent: usize, stalls: bool) -> JoinHandle<(u16, u64)> {
+        let chunks = stream::iter([Ok::<_, std::io::Error>(vec![b' '; sent])]);
+        let body = Body::from_stream(chunks.chain(stream::pending().take(stalls.into())));
+        let (router, began) = (router.clone(), Instant::now());
+        tokio::spawn(async move {
+            let reply = router.oneshot(Request::post("/webhooks/default").body(body).unwrap()).await.unwrap();
+            (reply.status().as_u16(), began.elapsed().as_secs())
+        })
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn slow_senders_hold_up_only_large_deliveries_and_not_for_long() {
+        // A standby that knows no leader answers 503 to whatever it has read.
+        let (_role, seen_role) = watch::channel(Role::Standby(None));
+        let router = router(Metrics::default(), seen_role).unwrap();
+        for (senders, each_sent, size, want_after) in [
+            (10 * MAX_AT_ONCE, 1, SMALL_BODY, 0),
+            (10 * MAX_AT_ONCE, SMALL_BODY, MAX_BODY, 0),
+            (MAX_LARGE_AT_ONCE, MAX_BODY, SMALL_BODY, 0),
+            (MAX_LARGE_AT_ONCE, MAX_BODY, MAX_BODY, READ_TIMEOUT.as_secs()),
         ] {
-            let resolved = AdvertisedAddress::resolve(text.parse().ok().as_ref(), everywhere);
-            assert_eq!(resolved.as_deref(), want, "{text}");
+            let slow: Vec<_> = (0..senders).map(|_| deliver(&router, each_sent, true)).collect();
+            assert_eq!(deliver(&router, size, false).await.unwrap(), (503, want_after), "{size} beside {each_sent}");
+            for sender in slow {
+                assert_eq!(sender.await.unwrap(), (408, READ_TIMEOUT.as_secs()));
+            }
         }
-        assert_eq!(AdvertisedAddress::resolve(None, "127.0.0.1:9".parse().unwrap()).as_deref(), Some("127.0.0.1:9"));
     }
 }
