@@ -192,8 +192,8 @@ async fn watches_and_connections_have_a_health() {
 async fn the_patch_installs_the_script_for_every_kind() {
     const THEIRS: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: argocd-cm}, data: {url: theirs}}";
     const PATCH: &str = "integrations/argocd/argocd-cm.yaml";
-    let lease = pool::lease().await.unwrap();
-    let argocd = Namespace::create(&lease, "argocd").await.unwrap();
+    let loan = pool::borrow().await.unwrap();
+    let argocd = Namespace::create(&loan, "argocd").await.unwrap();
     argocd.apply(THEIRS).await;
     let file = repo_path(PATCH).display().to_string();
     argocd.kubectl(["patch", "configmap", "argocd-cm", "--type", "merge", "--patch-file", &file]).await.ok();

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use kiteline_sim::State;
 use serde_json::{Value, json};
+use xtask::OPERATOR_NAMESPACE;
 use xtask::bed::{self, Bed};
 use xtask::chart::{self, Rendered};
 use xtask::cluster::text;
 use xtask::namespace::{Manifest, Namespace, kiteline_object};
 use xtask::operator::Operator;
 use xtask::plane::Plane;
-use xtask::pool::OPERATOR_NAMESPACE;
 use xtask::process::Job;
 
 use crate::manifests::read;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::pool::OPERATOR_NAMESPACE;
+use crate::OPERATOR_NAMESPACE;
 
 /// Records service accounts only: the operator is one, and the tests' own calls are not.
 pub(crate) const POLICY: &str = "
@@ -21,6 +21,8 @@ pub struct Call {
     pub user: String,
     /// As RBAC names it: `get`, `list`, `watch`, `create`, `update`, `patch` or `delete`.
     pub verb: String,
+    /// The API group; empty for the core one.
+    pub group: String,
     /// As RBAC names it, such as `buildrequests/status`.
     pub resource: String,
     pub namespace: String,
@@ -56,6 +58,7 @@ pub(crate) fn parse(log: &str) -> Result<Vec<Call>> {
         calls.push(Call {
             user: text("/user/username"),
             verb: text("/verb"),
+            group: text("/objectRef/apiGroup"),
             resource: resource.trim_end_matches('/').to_owned(),
             namespace: text("/objectRef/namespace"),
             name: text("/objectRef/name"),

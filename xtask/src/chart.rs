@@ -10,11 +10,10 @@ use serde_json::{Value, json};
 use crate::cluster::{documents, text};
 use crate::operator::OperatorSpec;
 use crate::plane::Plane;
-use crate::pool::OPERATOR_NAMESPACE;
 use crate::process::Job;
-use crate::{repo_path, scratch, tools, wait};
+use crate::{OPERATOR_NAMESPACE, repo_path, scratch, tools, wait};
 
-pub const RELEASE: &str = "kiteline";
+const RELEASE: &str = "kiteline";
 
 pub fn path() -> PathBuf {
     repo_path("charts/kiteline")
@@ -28,7 +27,7 @@ pub struct Rendered {
 }
 
 impl Rendered {
-    /// Renders the chart with these values, as [`RELEASE`] in [`OPERATOR_NAMESPACE`].
+    /// Renders the chart with these values, as the release `kiteline` in [`OPERATOR_NAMESPACE`].
     pub async fn new(values: &Value) -> Result<Self> {
         let dir = scratch::dir("values")?;
         let file = dir.path().join("values.json");

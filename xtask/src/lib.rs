@@ -9,6 +9,7 @@ pub mod chart;
 pub mod cluster;
 pub mod demo;
 pub mod invariants;
+mod log_file;
 pub mod minio;
 pub mod namespace;
 pub mod operator;
@@ -24,8 +25,17 @@ pub mod witness;
 
 use std::path::{Path, PathBuf};
 
+/// Where the operator lives: the home of its Lease and of cluster connections' Secrets.
+pub const OPERATOR_NAMESPACE: &str = "kiteline-system";
+
 /// A path in the repository, whatever the working directory.
 pub fn repo_path(relative: impl AsRef<Path>) -> PathBuf {
     let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
     xtask.parent().unwrap_or(xtask).join(relative)
+}
+
+fn random_secret() -> anyhow::Result<String> {
+    let mut bytes = [0; 20];
+    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| anyhow::anyhow!("the system gives no random bytes"))?;
+    Ok(hex::encode(bytes))
 }

@@ -6,11 +6,10 @@ use anyhow::Result;
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use serde_json::{Value, json};
 
-use crate::plane::random_secret;
 use crate::port::Port;
 use crate::process::{Process, remove_variables};
 use crate::scratch::{self, TempDir};
-use crate::tools;
+use crate::{random_secret, tools};
 
 /// A running MinIO with one empty bucket. Dropping it stops it and removes its data.
 pub struct Minio {

@@ -15,7 +15,7 @@ use crate::cluster::{Cluster, documents};
 use crate::port::Port;
 use crate::process::{self, Process, remove_variables};
 use crate::scratch::{self, TempDir};
-use crate::{repo_path, tools};
+use crate::{log_file, random_secret, repo_path, tools};
 
 /// Trades memory for the processor time that Go's collector takes while a server starts.
 const LAZY_GC: (&str, &str) = ("GOGC", "200");
@@ -82,7 +82,7 @@ impl Plane {
     }
 
     /// The administrator's kubeconfig, with another default namespace.
-    pub fn kubeconfig_in(&self, namespace: &str) -> Result<PathBuf> {
+    pub(crate) fn kubeconfig_in(&self, namespace: &str) -> Result<PathBuf> {
         let path = self.dir.path().join(format!("{namespace}.kubeconfig"));
         self.write_kubeconfig(&path, namespace, &self.admin_token)?;
         Ok(path)
@@ -187,12 +187,12 @@ impl Plane {
 
     /// The requests of service accounts, such as the operator's, since the start or [`Self::forget_calls`].
     pub fn calls(&self) -> Result<Vec<Call>> {
-        audit::parse(&process::read_from(&self.audit_log(), self.audit_from.load(Ordering::Relaxed))?)
+        audit::parse(&log_file::read_from(&self.audit_log(), self.audit_from.load(Ordering::Relaxed))?)
     }
 
     pub fn forget_calls(&self) -> Result<()> {
         let from = self.audit_from.load(Ordering::Relaxed);
-        let whole_lines = process::read_from(&self.audit_log(), from)?.rfind('\n').map_or(0, |end| end + 1);
+        let whole_lines = log_file::read_from(&self.audit_log(), from)?.rfind('\n').map_or(0, |end| end + 1);
         self.audit_from.store(from + whole_lines as u64, Ordering::Relaxed);
         Ok(())
     }
@@ -236,12 +236,6 @@ pub fn committed_crds() -> Result<Vec<Value>> {
     }
     crds.retain(|document| document["kind"] == "CustomResourceDefinition");
     Ok(crds)
-}
-
-pub(crate) fn random_secret() -> Result<String> {
-    let mut bytes = [0; 20];
-    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| anyhow::anyhow!("the system gives no random bytes"))?;
-    Ok(hex::encode(bytes))
 }
 
 #[cfg(test)]

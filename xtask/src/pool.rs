@@ -8,17 +8,15 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+pub use crate::OPERATOR_NAMESPACE;
 use crate::chart::Rendered;
 use crate::cluster::{KITELINE_KINDS, text};
 use crate::plane::Plane;
 
-/// Where the operator lives: the home of its Lease and of cluster connections' Secrets.
-pub const OPERATOR_NAMESPACE: &str = "kiteline-system";
-
 const LASTING_NAMESPACES: &[&str] = &["default", "kube-system", "kube-public", "kube-node-lease", OPERATOR_NAMESPACE];
 
 static IDLE: Mutex<Vec<Arc<Plane>>> = Mutex::new(Vec::new());
-static LEASES: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(size()));
+static LOANS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(size()));
 /// Few start at once, so that the first tests run while the later planes come up, or turn out not to be needed.
 static STARTS: Semaphore = Semaphore::const_new(2);
 
@@ -29,17 +27,17 @@ pub fn size() -> usize {
 
 /// The sole use of a control plane that has `crds/` and the chart's account and roles, and no kiteline object.
 ///
-/// Namespaces are wiped between leases, but other cluster-scoped objects are not: a test that changes CRDs or cluster
-/// roles calls [`Lease::discard`], or starts a [`Plane`] of its own.
-pub struct Lease {
+/// Namespaces are wiped between loans, but other cluster-scoped objects are not: a test that changes CRDs or cluster
+/// roles calls [`Loan::discard`], or starts a [`Plane`] of its own.
+pub struct Loan {
     plane: Arc<Plane>,
     reusable: bool,
     _permit: SemaphorePermit<'static>,
 }
 
-/// Waits for a plane. A test must not hold two leases: with enough such tests, all would wait for ever.
-pub async fn lease() -> Result<Lease> {
-    let permit = LEASES.acquire().await?;
+/// Waits for a plane. A test must not hold two loans: with enough such tests, all would wait for ever.
+pub async fn borrow() -> Result<Loan> {
+    let permit = LOANS.acquire().await?;
     loop {
         let idle = IDLE.lock().pop();
         let plane = if let Some(plane) = idle {
@@ -57,18 +55,18 @@ pub async fn lease() -> Result<Lease> {
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
-        return Ok(Lease { plane, reusable: true, _permit: permit });
+        return Ok(Loan { plane, reusable: true, _permit: permit });
     }
 }
 
-impl Lease {
-    /// Stops the plane when the lease ends, instead of handing it on.
+impl Loan {
+    /// Stops the plane when the loan ends, instead of handing it on.
     pub fn discard(&mut self) {
         self.reusable = false;
     }
 }
 
-impl Deref for Lease {
+impl Deref for Loan {
     type Target = Arc<Plane>;
 
     fn deref(&self) -> &Arc<Plane> {
@@ -76,7 +74,7 @@ impl Deref for Lease {
     }
 }
 
-impl Drop for Lease {
+impl Drop for Loan {
     fn drop(&mut self) {
         self.plane.stop_controller_manager();
         if self.reusable {

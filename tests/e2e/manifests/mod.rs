@@ -89,8 +89,8 @@ async fn dry_run(namespace: &Namespace, yaml: &str) -> Result<usize, String> {
 /// No operator runs here: the examples name real providers and stores.
 #[tokio::test]
 async fn the_apiserver_accepts_every_manifest() {
-    let lease = pool::lease().await.unwrap();
-    let namespace = &Namespace::create(&lease, "test").await.unwrap();
+    let loan = pool::borrow().await.unwrap();
+    let namespace = &Namespace::create(&loan, "test").await.unwrap();
     let request = "apiVersion: kiteline.dev/v1alpha1\nkind: BuildRequest\nmetadata: {name: a}\nspec: {pipeline: web}\n";
     assert_eq!(dry_run(namespace, request).await, Ok(1));
     for (right, wrong) in [("web}", "web, brunch: main}"), ("web}", "web, timeout: soon}"), ("kiteline.", "kitline.")] {

@@ -125,21 +125,21 @@ impl Builder {
         let mut scenario = Scenario::from_yaml(&self.scenario)?;
         scenario.limits.get_or_insert_with(Limits::generous);
         // The simulator's builds run on the clock, so it starts only when the wait for a plane is over.
-        let lease = pool::lease().await?;
+        let loan = pool::borrow().await?;
         if self.controller_manager {
-            lease.start_controller_manager()?;
+            loan.start_controller_manager()?;
         }
         let sim = Sim::start(self.provider, scenario)?;
         let deployment = Rendered::by_default().await?.object("Deployment")?;
-        let charted = chart::operator_spec(&lease, deployment, self.binary.clone()).await?;
+        let charted = chart::operator_spec(&loan, deployment, self.binary.clone()).await?;
         let bed = Bed {
             operator: Arc::new(Operator::new(self.operator_spec(charted, &sim))?),
-            namespace: Namespace::create(&lease, &self.namespace).await?,
+            namespace: Namespace::create(&loan, &self.namespace).await?,
             replicas: Mutex::default(),
             secrets: Mutex::new(vec![sim.token().to_owned(), WEBHOOK_SECRET.to_owned()]),
             store: scratch::dir("store")?,
             sim,
-            lease,
+            loan,
         };
         bed.set_token(bed.sim.token()).await;
         if let Some(changes) = &self.connection {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Bed;
 use crate::cluster::KITELINE_KINDS;
 use crate::namespace::show;
-use crate::{invariants, process, wait};
+use crate::{invariants, log_file, wait};
 
 /// A shorter token, such as `bad`, would be found in ordinary words.
 const SHORTEST_SECRET: usize = 8;
@@ -69,12 +69,12 @@ impl Bed {
 
     fn forbidden_calls(&self) -> Result<BTreeSet<String>> {
         let calls = self.plane.calls()?;
-        let kinds = |forbidden| -> BTreeSet<_> {
+        let described = |forbidden| -> BTreeSet<_> {
             let calls = calls.iter().filter(|call| call.forbidden == forbidden && call.is_by_operator());
             calls.map(|call| format!("{} {} in {:?}", call.verb, call.resource, call.namespace)).collect()
         };
         // An apiserver that is starting refuses even what the role allows.
-        Ok(&kinds(true) - &kinds(false))
+        Ok(&described(true) - &described(false))
     }
 
     fn report(&self, objects: &[Value]) {
@@ -95,7 +95,7 @@ impl Bed {
             eprintln!("--- the chart's role does not let the operator {call}");
         }
         for (number, operator) in (1..).zip(self.operators()) {
-            eprintln!("--- the end of operator {number}'s log\n{}", process::tail(operator.log_path(), LINES_SHOWN));
+            eprintln!("--- the end of operator {number}'s log\n{}", log_file::tail(operator.log_path(), LINES_SHOWN));
         }
     }
 }

@@ -30,10 +30,11 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 pub use self::builder::Builder;
+use crate::OPERATOR_NAMESPACE;
 use crate::audit::Call;
 use crate::namespace::{Manifest, Namespace, must, show};
 use crate::operator::Operator;
-use crate::pool::{Lease, OPERATOR_NAMESPACE};
+use crate::pool::Loan;
 use crate::process::Job;
 use crate::scratch::TempDir;
 use crate::wait::{self, Pace};
@@ -56,7 +57,7 @@ pub struct Bed {
     replicas: Mutex<Vec<Arc<Operator>>>,
     secrets: Mutex<Vec<String>>,
     store: TempDir,
-    lease: Lease,
+    loan: Loan,
 }
 
 impl Bed {
@@ -125,7 +126,7 @@ impl Bed {
 
     /// Stops the control plane afterwards, because the test changes CRDs or cluster roles.
     pub fn discard_plane(&mut self) {
-        self.lease.discard();
+        self.loan.discard();
     }
 
     /// Asserts that an object stays as `holds` wants it over the next few sweeps of the tracker, and gives it.
@@ -188,6 +189,7 @@ fn connection_spec(sim: &Sim, secret: &str) -> Value {
             account["project"] = sim.project().into();
             "azureDevOps"
         }
+        other => panic!("the operator has no connection to {other:?}"),
     };
     let mut spec = json!({provider: account, "pollInterval": "1s", "settleTime": "1s"});
     if sim.provider() == Provider::AzureDevOps {

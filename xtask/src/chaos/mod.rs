@@ -45,7 +45,7 @@ pub struct Report {
 
 impl Chaos {
     /// Odd seeds freeze the leader past the settle time, which only `onDoubt: Stall` promises to survive.
-    pub fn stalls(&self) -> bool {
+    fn stalls(&self) -> bool {
         self.seed % 2 == 1
     }
 

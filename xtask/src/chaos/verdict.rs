@@ -48,6 +48,10 @@ fn run_of(request: &Value) -> &str {
     request["spec"]["env"][RUN].as_str().unwrap_or_default()
 }
 
+fn reason(request: &Value) -> &str {
+    text(condition(request, "Ready"), "/reason")
+}
+
 pub fn has_ended(request: &Value) -> bool {
     is_current(request) && is_true(request, "Finished") && request["metadata"]["finalizers"].is_null()
 }
@@ -74,10 +78,9 @@ impl Verdict {
         let builds_of = |run: &str| by_run.get(run).into_iter().flatten();
         let is_false =
             |green: &&Green| !green.delivered || !builds_of(&green.run).any(|build| green.is_borne_out_by(build));
-        let reason = |request| condition(request, "Ready")["reason"].as_str().unwrap_or_default();
         let is_false_red = |request: &&Value| {
             has_ended(request)
-                && !["Passed", "InDoubt"].contains(&condition(request, "Ready")["reason"].as_str().unwrap_or_default())
+                && !["Passed", "InDoubt"].contains(&reason(request))
                 && builds_of(run_of(request)).all(|build| build.state == State::Passed)
         };
         let describe = |request: &Value| format!("{} {}", run_of(request), condition(request, "Ready"));

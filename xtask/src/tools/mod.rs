@@ -69,7 +69,7 @@ pub fn all() -> impl Iterator<Item = &'static Tool> {
 }
 
 /// Where installed tools are kept: outside the build directory, so that `cargo clean` leaves them.
-pub fn cache_dir() -> PathBuf {
+fn cache_dir() -> PathBuf {
     let var = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let user_cache = || var("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
     var("KITELINE_TOOLS").unwrap_or_else(|| user_cache().unwrap_or_else(std::env::temp_dir).join("kiteline/tools"))

@@ -1,5 +1,7 @@
 //! `kiteline operator` as a process of its own, to be stopped, frozen and killed.
 
+mod metrics;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
@@ -8,10 +10,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
+pub use self::metrics::Metrics;
 use crate::port::Port;
 use crate::process::{self, Process, Usage, remove_variables};
 use crate::scratch::{self, TempDir};
-use crate::wait;
+use crate::{log_file, wait};
 
 /// Settings and credentials of the developer's own, which must not reach an operator under test.
 const FOREIGN_VARIABLES: &[&str] = &["KITELINE_", "KUBERNETES_", "AWS_", "AZURE_", "GOOGLE_", "OTEL_", "BUILDKITE_"];
@@ -137,7 +140,7 @@ impl Operator {
 
     /// All that it has printed, over all its starts.
     pub fn log(&self) -> String {
-        process::read_lossy(&self.log)
+        log_file::read(&self.log)
     }
 
     pub fn log_path(&self) -> &Path {
@@ -146,44 +149,5 @@ impl Operator {
 
     fn running(&self) -> Result<Arc<Process>> {
         self.process.lock().clone().context("the operator has not been started")
-    }
-}
-
-/// One scrape.
-#[derive(Debug)]
-pub struct Metrics {
-    pub text: String,
-}
-
-impl Metrics {
-    /// The sum of the series of `name` that have all these labels; `None` if there is no such series.
-    pub fn get(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
-        let value_of = |line: &str| {
-            let (series, value) = line.strip_prefix(name)?.rsplit_once(' ')?;
-            let all = if series.is_empty() { String::new() } else { format!(",{}", series.strip_prefix('{')?) };
-            let matches = labels.iter().all(|(label, value)| all.contains(&format!(",{label}=\"{value}\"")));
-            value.parse::<f64>().ok().filter(|_| matches)
-        };
-        self.text.lines().filter_map(value_of).reduce(|sum, value| sum + value)
-    }
-
-    /// Like [`Self::get`], with 0 for no series.
-    pub fn sum(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
-        self.get(name, labels).unwrap_or(0.0)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sums_the_series_that_match_by_whole_name_and_label() {
-        let text = "# HELP up x\nup{a=\"1\",ba=\"2\"} 1\nup{a=\"2\"} 2\nup_time{a=\"1\"} 4\nplain 8\n";
-        let metrics = Metrics { text: text.into() };
-        assert_eq!(metrics.get("up", &[]), Some(3.0));
-        assert_eq!(metrics.get("up", &[("a", "2")]), Some(2.0));
-        assert_eq!(metrics.get("up", &[("a", "3")]), None);
-        assert_eq!(metrics.get("plain", &[]), Some(8.0));
     }
 }

@@ -3,6 +3,8 @@
 //! An object is named as in kubectl: `bw/main`, `cbc/default`, `configmap/outputs`. A bare name is a BuildRequest.
 //! Every kiteline object that is read here must pass [`invariants::check`].
 
+mod manifest;
+
 use std::ffi::OsStr;
 use std::fs;
 use std::path::PathBuf;
@@ -12,53 +14,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::cluster::{Cluster, condition, documents, is_true, text};
+pub use self::manifest::{Manifest, kiteline_object};
+use crate::cluster::{Cluster, Kind, condition, is_true, text};
 use crate::invariants;
 use crate::plane::Plane;
 use crate::process::Job;
 use crate::scratch::{self, TempDir};
 use crate::wait::{self, Pace};
-
-/// YAML text or `json!`, whichever reads better.
-pub trait Manifest {
-    fn objects(&self) -> Result<Vec<Value>>;
-
-    /// Panics unless there is exactly one document.
-    fn object(&self) -> Value {
-        let objects = must(self.objects());
-        let [object] = objects.try_into().unwrap_or_else(|all| panic!("expected one document, not {all:?}"));
-        object
-    }
-}
-
-impl Manifest for str {
-    fn objects(&self) -> Result<Vec<Value>> {
-        documents(self)
-    }
-}
-
-impl Manifest for String {
-    fn objects(&self) -> Result<Vec<Value>> {
-        documents(self)
-    }
-}
-
-impl Manifest for Value {
-    fn objects(&self) -> Result<Vec<Value>> {
-        Ok(vec![self.clone()])
-    }
-}
-
-impl<T: Manifest + ?Sized> Manifest for &T {
-    fn objects(&self) -> Result<Vec<Value>> {
-        (**self).objects()
-    }
-}
-
-/// A kiteline object, to be applied.
-pub fn kiteline_object(kind: &str, name: &str, spec: impl Manifest) -> Value {
-    json!({"apiVersion": "kiteline.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec.object()})
-}
 
 /// Whether the status describes the spec as it is now.
 pub fn is_current(object: &Value) -> bool {
@@ -188,9 +150,9 @@ impl Namespace {
     /// The Events about an object, as `v1` Events: with `type`, `reason` and `message`.
     pub async fn events(&self, object: &str) -> Vec<Value> {
         let (kind, name) = split(object);
-        let (_, kind, namespaced) = must(crate::cluster::resolve(kind));
-        let mut events = must(self.cluster.list(if namespaced { &self.name } else { "" }, "ev").await);
-        events.retain(|event| event["involvedObject"]["kind"] == kind && event["involvedObject"]["name"] == name);
+        let kind = must(Kind::named(kind));
+        let mut events = must(self.cluster.list(if kind.is_namespaced { &self.name } else { "" }, "ev").await);
+        events.retain(|event| event["involvedObject"]["kind"] == kind.name && event["involvedObject"]["name"] == name);
         events.sort_by_key(|event| text(event, "/eventTime").to_owned());
         events
     }
@@ -260,7 +222,7 @@ impl Namespace {
 
     /// Outlasts errors, since a test may restart the apiserver meanwhile.
     async fn wait(&self, object: &str, to_be: &str, holds: impl Fn(Option<&Value>) -> bool) -> Value {
-        must(crate::cluster::resolve(split(object).0));
+        must(Kind::named(split(object).0));
         let pace = Pace::new(wait::deadline());
         loop {
             let last = match self.read(object).await {

@@ -1,71 +1,20 @@
 //! A client of the apiserver that takes and gives plain JSON.
 
+mod kinds;
+mod object;
+
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use kube::api::{ApiResource, DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::{GroupVersion, Request};
 use serde_json::{Value, json};
 
+pub(crate) use self::kinds::{KITELINE_KINDS, Kind};
+pub use self::object::{condition, documents, is_true, text};
 use crate::wait::{self, Pace};
-
-const KITELINE: &str = "kiteline.dev/v1alpha1";
-const RBAC: &str = "rbac.authorization.k8s.io/v1";
-
-/// The kinds that can be named by a word: short name, `apiVersion`, kind, and whether it is namespaced.
-const KINDS: &[(&str, &str, &str, bool)] = &[
-    ("br", KITELINE, "BuildRequest", true),
-    ("bw", KITELINE, "BuildWatch", true),
-    ("bc", KITELINE, "BuildConnection", true),
-    ("cbc", KITELINE, "ClusterBuildConnection", false),
-    ("cm", "v1", "ConfigMap", true),
-    ("ev", "v1", "Event", true),
-    ("ns", "v1", "Namespace", false),
-    ("po", "v1", "Pod", true),
-    ("sa", "v1", "ServiceAccount", true),
-    ("secret", "v1", "Secret", true),
-    ("svc", "v1", "Service", true),
-    ("deploy", "apps/v1", "Deployment", true),
-    ("job", "batch/v1", "Job", true),
-    ("lease", "coordination.k8s.io/v1", "Lease", true),
-    ("role", RBAC, "Role", true),
-    ("rolebinding", RBAC, "RoleBinding", true),
-    ("clusterrole", RBAC, "ClusterRole", false),
-    ("clusterrolebinding", RBAC, "ClusterRoleBinding", false),
-    ("crd", "apiextensions.k8s.io/v1", "CustomResourceDefinition", false),
-];
-
-/// The short names of kiteline's own kinds.
-pub const KITELINE_KINDS: [&str; 4] = ["br", "bw", "bc", "cbc"];
-
-/// The short names of all namespaced kinds that [`Cluster`] knows.
-pub(crate) fn namespaced_kinds() -> impl Iterator<Item = &'static str> {
-    KINDS.iter().filter(|kind| kind.3).map(|kind| kind.0)
-}
-
-/// Parses YAML with any number of documents, leaving out the empty ones.
-pub fn documents(yaml: &str) -> Result<Vec<Value>> {
-    let documents: Vec<Value> = serde_saphyr::from_multiple(yaml).map_err(|error| anyhow::anyhow!("{error}"))?;
-    Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
-}
-
-/// The text at a JSON pointer; empty if there is none.
-pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-}
-
-/// The condition of this type; null if there is none.
-pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
-    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
-}
-
-/// Whether the condition of this type is True.
-pub fn is_true(object: &Value, kind: &str) -> bool {
-    condition(object, kind)["status"] == "True"
-}
 
 /// A kind is named as in kubectl (`br`, `configmap`, `Secret`). An empty namespace means all of them, and a
 /// cluster-scoped kind ignores it.
@@ -120,9 +69,9 @@ impl Cluster {
             return Ok(Vec::new());
         };
         // The items of built-in kinds come without these two.
-        let (api_version, kind, _) = resolve(kind)?;
+        let kind = Kind::named(kind)?;
         for item in &mut items {
-            (item["apiVersion"], item["kind"]) = (api_version.into(), kind.into());
+            (item["apiVersion"], item["kind"]) = (kind.api_version.into(), kind.name.into());
         }
         Ok(items)
     }
@@ -157,8 +106,8 @@ impl Cluster {
 
     /// Removes a namespace at once, as the namespace controller would in time.
     pub(crate) async fn purge_namespace(&self, name: &str) -> Result<()> {
-        for kind in namespaced_kinds() {
-            self.purge(name, kind).await?;
+        for kind in Kind::all().filter(|kind| kind.is_namespaced) {
+            self.purge(name, kind.name).await?;
         }
         self.delete("", "ns", name).await?;
         let finalized = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}, "spec": {}});
@@ -196,23 +145,16 @@ impl Cluster {
     }
 }
 
-/// The `apiVersion` and kind that a word stands for, and whether that kind is namespaced.
-pub(crate) fn resolve(word: &str) -> Result<(&'static str, &'static str, bool)> {
-    let known = KINDS.iter().find(|(short, _, kind, _)| *short == word || kind.eq_ignore_ascii_case(word));
-    let known = known.with_context(|| format!("the test bed knows no kind {word:?}: use kubectl"))?;
-    Ok((known.1, known.2, known.3))
-}
-
 fn collection(word: &str, namespace: &str) -> Result<Request> {
-    let (api_version, kind, _) = resolve(word)?;
-    collection_of(api_version, kind, namespace)
+    let kind = Kind::named(word)?;
+    collection_of(kind.api_version, kind.name, namespace)
 }
 
 fn collection_of(api_version: &str, kind: &str, namespace: &str) -> Result<Request> {
     anyhow::ensure!(!api_version.is_empty() && !kind.is_empty(), "an object needs an apiVersion and a kind");
     let plural = ApiResource::from_gvk(&api_version.parse::<GroupVersion>()?.with_kind(kind)).plural;
     let root = if api_version.contains('/') { "apis" } else { "api" };
-    let cluster_wide = namespace.is_empty() || KINDS.iter().any(|known| known.2 == kind && !known.3);
+    let cluster_wide = namespace.is_empty() || Kind::named(kind).is_ok_and(|known| !known.is_namespaced);
     let scope = if cluster_wide { String::new() } else { format!("/namespaces/{namespace}") };
     Ok(Request::new(format!("/{root}/{api_version}{scope}/{plural}")))
 }
