@@ -45,17 +45,22 @@ metadata:
 rules:
 - apiGroups: [kiteline.dev]
   resources: [clusterbuildconnections]
-  verbs: [get, list, watch]
+  verbs: [list, watch]
 - apiGroups: [kiteline.dev]
   resources: [clusterbuildconnections/status]
   verbs: [patch]
 # Access rules select namespaces by label.
 - apiGroups: [""]
   resources: [namespaces]
-  verbs: [get, list, watch]
+  verbs: [list, watch]
+# Its UID is the default of clusterName.
+- apiGroups: [""]
+  resources: [namespaces]
+  resourceNames: [kube-system]
+  verbs: [get]
 - apiGroups: [events.k8s.io]
   resources: [events]
-  verbs: [create, patch]
+  verbs: [create]
 ---
 # What it needs in each namespace that it serves.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -72,19 +77,19 @@ rules:
   resources: [buildrequests]
   verbs: [get, list, watch, patch, delete]
 - apiGroups: [kiteline.dev]
-  resources: [buildwatches, buildconnections]
+  resources: [buildwatches]
   verbs: [get, list, watch]
+- apiGroups: [kiteline.dev]
+  resources: [buildconnections]
+  verbs: [list, watch]
 - apiGroups: [kiteline.dev]
   resources: [buildrequests/status, buildwatches/status, buildconnections/status]
   verbs: [patch]
-# The owner reference of an outputs ConfigMap needs this.
-- apiGroups: [kiteline.dev]
-  resources: [buildrequests/finalizers, buildwatches/finalizers]
-  verbs: [update]
 # Only by name: it cannot list or watch Secrets.
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get]
+# Inputs and outputs.
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, create, update]
@@ -166,7 +171,12 @@ metadata:
 rules:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  verbs: [get, create, update]
+  resourceNames: [kiteline]
+  verbs: [get, update]
+# RBAC cannot limit a create by name.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get]

@@ -13,7 +13,8 @@ image:
 replicas: 2
 
 # Part of every build's identity. Set it, and a cluster rebuilt from Git adopts its builds instead of running them
-# again. Two live clusters must never share one. By default the UID of kube-system.
+# again. Two live clusters must never share one. Up to 63 letters, digits, hyphens, underscores and dots.
+# By default the UID of kube-system.
 clusterName: ""
 
 # Serve only these namespaces, with no rights on Secrets or ConfigMaps elsewhere. They must exist. Empty: all.
@@ -86,16 +87,22 @@ networkPolicy:
   # NetworkPolicy peers that may reach each port. Empty: anyone.
   metricsFrom: []
   webhooksFrom: []
-  # NetworkPolicy egress rules, for DNS, the apiserver, the providers and the stores. Empty: no limit.
+  # NetworkPolicy egress rules, for DNS, the apiserver, the providers, the stores and the download of memory.model.
+  # Empty: no limit.
   egress: []
 
 # The searchable memory of past builds.
 memory:
   enabled: false
-  # A PersistentVolumeClaim, which needs `replicas: 1`. Without one, each Pod starts with an empty memory.
+  # For search by meaning: a name at Hugging Face, which is downloaded onto the volume; a folder that extraVolumes
+  # brings; or none, for keywords only. With a model, raise the memory request: see resources.
+  model: sentence-transformers/all-MiniLM-L6-v2
+  # Past this size it forgets the oldest builds. The volume needs twice as much, and room for the model.
+  maxMiB: 1024
+  # A PersistentVolumeClaim, which needs `replicas: 1`. Without one, each Pod starts with an empty memory and no model.
   existingClaim: ""
-  # Of the volume that is used without a claim.
-  sizeLimit: 2Gi
+  # Of the volume that is used without a claim. By default twice maxMiB and 512Mi for the model.
+  emptyDirSizeLimit: ""
 
 # A ConfigMap with PEM certificates to trust besides the public roots.
 trustedCA:
@@ -103,12 +110,14 @@ trustedCA:
   key: ca.crt
 
 proxy:
-  # For calls to providers and stores.
+  # For calls to providers and stores, and the download of memory.model. If it holds a password, leave it empty and set
+  # HTTPS_PROXY and NO_PROXY from a Secret with extraEnv.
   url: ""
   # Hosts, domains and CIDR ranges to reach directly. The apiserver and cluster Services always are.
   exclude: []
 
 # Sized for 10,000 live requests: see docs/performance.md. No CPU limit, since throttling delays the Lease's renewal.
+# With a memory.model, request 320Mi of memory.
 resources:
   requests:
     cpu: 50m

@@ -1,6 +1,8 @@
 //! The Helm chart and the plain manifest, on a real apiserver. No Pod can run there, so the operator runs as a process
 //! with the Deployment's account, arguments and variables.
 
+mod rights;
+
 use std::fs;
 use std::sync::Arc;
 
@@ -9,13 +11,16 @@ use xtask::bed::{Bed, SECRET};
 use xtask::chart::{self, Rendered};
 use xtask::cluster::{documents, text};
 use xtask::namespace::Namespace;
+use xtask::operator::Operator;
 use xtask::plane::Plane;
-use xtask::pool::OPERATOR_NAMESPACE;
 use xtask::process::{Job, Output, command};
-use xtask::{repo_path, wait};
+use xtask::{OPERATOR_NAMESPACE, repo_path, wait};
+
+use crate::manifests::{markdown, read};
 
 const SCENARIO: &str = "pipelines: [{slug: web, steps: [{key: test}]}]";
 const REQUESTS_CRD: &str = "crd/buildrequests.kiteline.dev";
+const DRY_RUN: [&str; 3] = ["--server-side", "--force-conflicts", "--dry-run=server"];
 const OPERATOR: &str = "system:serviceaccount:kiteline-system:kiteline";
 
 /// The operator's namespace in a new, empty cluster, under the restricted Pod Security profile.
@@ -60,9 +65,6 @@ async fn installs_with_no_values_then_upgrades_its_crds_and_uninstalls_without_t
     assert!(refusal.contains(r#"violates PodSecurity "restricted"#), "{refusal}");
 
     assert!(can(&system, OPERATOR, "get secrets --all-namespaces").await);
-    for question in ["list secrets", "watch secrets", "create buildrequests", "update leases --namespace=kube-system"] {
-        assert!(!can(&system, OPERATOR, question).await, "the operator can {question}");
-    }
     user_roles_aggregate(&system).await;
 
     system.request("kept", "{pipeline: web}").await;
@@ -120,7 +122,7 @@ fn monitoring_crd(kind: &str) -> Value {
 const EVERY_OPTION: &str = "
 replicas: 1
 image: {repository: registry.example.com/kiteline, tag: '1.0', pullSecrets: [registry]}
-clusterName: 'production: eu'
+clusterName: production.eu
 watchNamespaces: [default]
 allowUrls: ['https://minio.example.com/']
 giveUpAfter: 10m
@@ -136,7 +138,7 @@ networkPolicy:
   enabled: true
   metricsFrom: [{namespaceSelector: {matchLabels: {team: monitoring}}}]
   egress: [{ports: [{port: 443}]}]
-memory: {enabled: true, existingClaim: memory}
+memory: {enabled: true, existingClaim: memory, model: /models/small, maxMiB: 2000000}
 trustedCA: {configMap: company-ca}
 proxy: {url: 'http://proxy.example.com:3128', exclude: [10.0.0.0/8]}
 podLabels: {team: platform}
@@ -147,6 +149,17 @@ extraVolumes: [{name: mirror, persistentVolumeClaim: {claimName: mirror}}]
 extraVolumeMounts: [{name: mirror, mountPath: /mirror}]
 ";
 
+/// The operator looks for its cluster only after it has accepted every flag, and here it finds none.
+async fn takes_its_arguments(system: &Namespace, deployment: &Value) {
+    let mut spec =
+        chart::operator_spec(&system.plane, deployment, env!("CARGO_BIN_EXE_kiteline").into()).await.unwrap();
+    spec.kubeconfig.set_file_name("missing");
+    let operator = Operator::new(spec).unwrap();
+    operator.spawn().unwrap();
+    operator.ended().await.unwrap();
+    assert!(operator.log().contains("found no cluster"), "{}", operator.log());
+}
+
 #[tokio::test]
 async fn installs_with_every_option_and_keeps_its_connection_through_an_upgrade() {
     let system = empty_cluster().await;
@@ -156,10 +169,14 @@ async fn installs_with_every_option_and_keeps_its_connection_through_an_upgrade(
 
     let objects = ["ingress/ci-kiteline-webhooks", "networkpolicy/ci-kiteline", "servicemonitor/ci-kiteline"];
     system.kubectl(["get"].into_iter().chain(objects)).await.ok();
-    let template = system.get("deployment/ci-kiteline").await["spec"]["template"].clone();
-    dry_run_pod(&system, &template).await.ok();
+    let deployment = system.get("deployment/ci-kiteline").await;
+    let template = &deployment["spec"]["template"];
+    dry_run_pod(&system, template).await.ok();
     let args = template["spec"]["containers"][0]["args"].as_array().unwrap();
-    assert!(args.contains(&"--cluster-name=production: eu".into()), "{args:?}");
+    for arg in ["--cluster-name=production.eu", "--memory-model=/models/small", "--memory-max-mib=2000000"] {
+        assert!(args.contains(&arg.into()), "{args:?}");
+    }
+    takes_its_arguments(&system, &deployment).await;
 
     let first = system.get("cbc/default").await;
     values["connection"]["spec"]["maxActiveBuilds"] = 5.into();
@@ -178,12 +195,42 @@ async fn refuses_bad_values_by_name() {
         (json!({"replicaCount": 3}), "replicaCount"),
         (json!({"log": {"format": "xml"}}), "/log/format"),
         (json!({"watchNamespaces": ["a,b"]}), "/watchNamespaces/0"),
+        (json!({"clusterName": "production: eu"}), "/clusterName"),
+        (json!({"memory": {"maxMiB": 0}}), "/memory/maxMiB"),
         (json!({"memory": {"enabled": true, "existingClaim": "memory"}}), "needs replicas: 1"),
         (json!({"webhooks": {"ingress": {"enabled": true, "host": "example.com"}}}), "needs webhooks.enabled"),
         (json!({"webhooks": {"enabled": true, "ingress": {"enabled": true}}}), "needs webhooks.ingress.host"),
     ] {
         let error = Rendered::new(&values).await.unwrap_err().to_string();
         assert!(error.contains(complaint), "{values}: {error}");
+    }
+}
+
+#[tokio::test]
+async fn the_memory_and_its_model_are_on_a_volume_with_room_for_both() {
+    for (memory, volume) in [
+        (json!({"enabled": true}), json!({"emptyDir": {"sizeLimit": "2560Mi"}})),
+        (json!({"enabled": true, "maxMiB": 4096}), json!({"emptyDir": {"sizeLimit": "8704Mi"}})),
+        (json!({"enabled": true, "emptyDirSizeLimit": "5Gi"}), json!({"emptyDir": {"sizeLimit": "5Gi"}})),
+        (json!({"enabled": true, "existingClaim": "kept"}), json!({"persistentVolumeClaim": {"claimName": "kept"}})),
+    ] {
+        let rendered = Rendered::new(&json!({"replicas": 1, "memory": memory})).await.unwrap();
+        let pod = &rendered.object("Deployment").unwrap()["spec"]["template"]["spec"];
+        let container = &pod["containers"][0];
+        let named = |list: &Value, name: &str| {
+            let mut item = list.as_array().unwrap().iter().find(|item| item["name"] == name).unwrap().clone();
+            item.as_object_mut().unwrap().remove("name");
+            item
+        };
+        assert_eq!(named(&pod["volumes"], "memory"), volume);
+
+        let mount = named(&container["volumeMounts"], "memory");
+        let dir = text(&mount, "/mountPath");
+        assert!(text(&named(&container["env"], "HF_HOME"), "/value").starts_with(&format!("{dir}/")));
+        let args = container["args"].as_array().unwrap();
+        for arg in [format!("--memory-dir={dir}"), format!("--memory-model={}", kiteline::memory::DEFAULT_MODEL)] {
+            assert!(args.contains(&arg.into()), "{args:?}");
+        }
     }
 }
 
@@ -201,7 +248,7 @@ async fn the_committed_crds_and_manifest_match_their_sources() {
         assert_eq!(fs::read_dir(repo_path(dir)).unwrap().count(), crds.len(), "{dir} {stale}");
     }
 
-    let committed = documents(&fs::read_to_string(repo_path("deploy/kiteline.yaml")).unwrap()).unwrap();
+    let committed = documents(&read("deploy/kiteline.yaml")).unwrap();
     let rendered = documents(&Rendered::by_default().await.unwrap().plain_manifest()).unwrap();
     assert!(committed == rendered, "deploy/kiteline.yaml {stale}");
 
@@ -212,8 +259,8 @@ async fn the_committed_crds_and_manifest_match_their_sources() {
 #[tokio::test]
 async fn the_plain_manifest_is_accepted() {
     let bed = Bed::builder(SCENARIO).stopped().start().await;
-    let manifest = fs::read_to_string(repo_path("deploy/kiteline.yaml")).unwrap();
-    let applied = bed.kubectl_apply(&manifest, &["--server-side", "--force-conflicts", "--dry-run=server"]).await.ok();
+    let manifest = read("deploy/kiteline.yaml");
+    let applied = bed.kubectl_apply(&manifest, &DRY_RUN).await.ok();
     assert!(applied.contains("deployment.apps/kiteline "), "{applied}");
 }
 
@@ -254,14 +301,14 @@ async fn limited_to_a_namespace_it_serves_that_one_and_has_no_rights_in_others()
 }
 
 #[tokio::test]
-async fn the_values_in_the_install_guide_render_a_connection_that_is_accepted() {
-    let guide = fs::read_to_string(repo_path("docs/install.md")).unwrap();
-    let values = guide.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
-    let rendered = Rendered::new(&documents(values).unwrap()[0]).await.unwrap();
-
+async fn the_values_in_the_install_guide_render_objects_that_are_accepted() {
     let bed = Bed::builder(SCENARIO).no_connection().stopped().start().await;
-    let connection = bed.apply(rendered.object("ClusterBuildConnection").unwrap()).await;
-    assert_eq!(connection["spec"]["buildkite"]["organization"], "acme");
+    let mut applied = String::new();
+    for values in markdown::split(&read("docs/install.md")).blocks.iter().flat_map(markdown::Block::yaml) {
+        let rendered = Rendered::new(&documents(&values).unwrap()[0]).await.unwrap();
+        applied += &bed.system().kubectl_apply(&rendered.yaml, &DRY_RUN).await.ok();
+    }
+    assert!(applied.contains("clusterbuildconnection.kiteline.dev/default "), "{applied}");
 }
 
 #[tokio::test]

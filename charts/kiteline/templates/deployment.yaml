@@ -77,6 +77,8 @@ spec:
         {{- end }}
         {{- if .Values.memory.enabled }}
         - --memory-dir=/var/lib/kiteline
+        - {{ printf "--memory-model=%s" .Values.memory.model | quote }}
+        - --memory-max-mib={{ int64 .Values.memory.maxMiB }}
         {{- end }}
         {{- range .Values.extraArgs }}
         - {{ quote . }}
@@ -158,7 +160,8 @@ spec:
       {{- else if .Values.memory.enabled }}
       - name: memory
         emptyDir:
-          sizeLimit: {{ .Values.memory.sizeLimit | quote }}
+          {{- /* A Pod that outgrows it is evicted, so it follows maxMiB. */}}
+          sizeLimit: {{ .Values.memory.emptyDirSizeLimit | default (printf "%dMi" (add 512 (mul 2 .Values.memory.maxMiB))) | quote }}
       {{- end }}
       {{- with .Values.trustedCA.configMap }}
       - name: trusted-ca
