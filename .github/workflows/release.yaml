@@ -1,3 +1,5 @@
+# Needs the repository's variables REGISTRY, such as registry.example.com/acme, and REGISTRY_USERNAME, and its secret
+# REGISTRY_PASSWORD.
 name: Release
 
 on:
@@ -7,6 +9,10 @@ on:
 permissions:
   contents: read
 
+env:
+  REGISTRY: ${{ vars.REGISTRY }}
+  REGISTRY_USERNAME: ${{ vars.REGISTRY_USERNAME }}
+
 defaults:
   run:
     shell: bash
@@ -15,16 +21,15 @@ jobs:
   check:
     uses: ./.github/workflows/ci.yaml
 
-  names:
+  version:
     runs-on: ubuntu-24.04
     outputs:
-      version: ${{ steps.names.outputs.version }}
-      registry: ${{ steps.names.outputs.registry }}
+      version: ${{ steps.tag.outputs.version }}
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - id: names
+      - id: tag
         name: Check the tag against the crate's version
         run: |
           version=$(cargo metadata --no-deps --format-version 1 | jq -r '.packages[] | select(.name == "kiteline").version')
@@ -33,10 +38,12 @@ jobs:
             exit 1
           fi
           echo "version=$version" >> "$GITHUB_OUTPUT"
-          echo "registry=ghcr.io/${GITHUB_REPOSITORY_OWNER,,}" >> "$GITHUB_OUTPUT"
+      - name: Check that there is a registry to publish to
+        run: |
+          : "${REGISTRY:?set this variable of the repository}" "${REGISTRY_USERNAME:?set this variable of the repository}"
 
   binary:
-    needs: [check, names]
+    needs: [check, version]
     strategy:
       matrix:
         include:
@@ -46,7 +53,7 @@ jobs:
           - { platform: darwin-arm64, runner: macos-15 }
     runs-on: ${{ matrix.runner }}
     env:
-      ARCHIVE: kiteline-${{ needs.names.outputs.version }}-${{ matrix.platform }}.tar.gz
+      ARCHIVE: kiteline-${{ needs.version.outputs.version }}-${{ matrix.platform }}.tar.gz
     steps:
       - uses: actions/checkout@v5
         with:
@@ -61,18 +68,15 @@ jobs:
           path: ${{ env.ARCHIVE }}
 
   image:
-    needs: [check, names]
+    needs: [check, version]
     strategy:
       matrix:
         include:
           - { arch: amd64, runner: ubuntu-24.04 }
           - { arch: arm64, runner: ubuntu-24.04-arm }
     runs-on: ${{ matrix.runner }}
-    permissions:
-      contents: read
-      packages: write
     env:
-      IMAGE: ${{ needs.names.outputs.registry }}/kiteline:${{ needs.names.outputs.version }}-${{ matrix.arch }}
+      IMAGE: ${{ vars.REGISTRY }}/kiteline:${{ needs.version.outputs.version }}-${{ matrix.arch }}
     steps:
       - uses: actions/checkout@v5
         with:
@@ -81,21 +85,18 @@ jobs:
           docker build --tag "$IMAGE" --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" .
           docker run --rm "$IMAGE" --version
       - env:
-          TOKEN: ${{ github.token }}
+          PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
         run: |
-          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$TOKEN"
+          docker login "${REGISTRY%%/*}" --username "$REGISTRY_USERNAME" --password-stdin <<< "$PASSWORD"
           docker push "$IMAGE"
 
   publish:
-    needs: [names, binary, image]
+    needs: [version, binary, image]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
-      packages: write
     env:
-      GH_TOKEN: ${{ github.token }}
-      REGISTRY: ${{ needs.names.outputs.registry }}
-      VERSION: ${{ needs.names.outputs.version }}
+      VERSION: ${{ needs.version.outputs.version }}
     steps:
       - uses: actions/checkout@v5
         with:
@@ -106,8 +107,10 @@ jobs:
           merge-multiple: true
           path: dist
       - name: Join the images under one tag
+        env:
+          PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
         run: |
-          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
+          docker login "${REGISTRY%%/*}" --username "$REGISTRY_USERNAME" --password-stdin <<< "$PASSWORD"
           image=$REGISTRY/kiteline:$VERSION
           docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
       - name: Point the chart and the manifest at that image
@@ -116,8 +119,11 @@ jobs:
           helm package charts/kiteline --destination dist
           for file in crds/*.yaml deploy/kiteline.yaml; do echo ---; cat "$file"; done > dist/kiteline.yaml
       - name: Publish the chart and the release
+        env:
+          GH_TOKEN: ${{ github.token }}
+          PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
         run: |
-          helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
+          helm registry login "${REGISTRY%%/*}" --username "$REGISTRY_USERNAME" --password-stdin <<< "$PASSWORD"
           helm push "dist/kiteline-$VERSION.tgz" "oci://$REGISTRY/charts"
           (cd dist && sha256sum -- kiteline* > SHA256SUMS)
           gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/*
