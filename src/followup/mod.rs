@@ -5,6 +5,7 @@
 
 mod annotate;
 mod archive;
+mod config_map;
 mod failure;
 #[cfg(test)]
 mod fake;
@@ -17,9 +18,10 @@ use std::sync::Arc;
 
 pub(crate) use self::annotate::{Subject, annotate, annotations};
 pub(crate) use self::archive::{Archive, ArchiveSettings, add_findings, record};
+pub(crate) use self::config_map::write_config_map;
 pub(crate) use self::failure::examine;
 pub(crate) use self::mirror::mirror;
-pub(crate) use self::outputs::{outputs, write_config_map};
+pub(crate) use self::outputs::outputs;
 pub(crate) use self::store::{Store, Trust};
 use crate::api::{BuildStatus, Problem};
 use crate::metrics::ConnectionMetrics;

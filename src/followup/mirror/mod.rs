@@ -23,6 +23,7 @@ use self::plan::{Facts, Item, Task};
 use self::select::Selection;
 use self::transfer::{Content, Fault, MAX_SIZE};
 use super::lanes::{self, Limit};
+use super::store::STORE_UNAVAILABLE;
 use super::{Setback, Source, Store};
 use crate::api::{ArtifactsSpec, Mirrored, Problem, one_line};
 use crate::provider::{self, Availability};
@@ -80,7 +81,7 @@ impl Mirror<'_> {
             }
         }
         let message = "another operator keeps writing the build's manifest.json. kiteline tries again";
-        Err(Setback::Retry(Problem::new("StoreUnavailable", message)))
+        Err(Setback::Retry(Problem::new(STORE_UNAVAILABLE, message)))
     }
 
     /// None if another process wrote the manifest meanwhile. The next run keeps its files.
@@ -251,7 +252,7 @@ impl Mirror<'_> {
             "{usual} and the folder beside it that has the build's id both hold a manifest.json that is not this \
              build's. Move one away; kiteline tries again"
         );
-        Setback::Retry(Problem::new("StoreUnavailable", message))
+        Setback::Retry(Problem::new(STORE_UNAVAILABLE, message))
     }
 }
 

@@ -16,6 +16,9 @@ use crate::api::{Problem, one_line};
 use crate::excerpt::mask;
 use crate::transport::AllowedUrls;
 
+/// The reason of every trouble with a store that a later try may not have.
+pub(super) const STORE_UNAVAILABLE: &str = "StoreUnavailable";
+
 /// Who wrote a store's spec.
 #[derive(Clone, Debug)]
 pub(crate) enum Trust {
@@ -112,7 +115,7 @@ impl Store {
         };
         let cause = scrub(&cause_of(error), &self.0.secrets);
         let url = one_line(&self.0.url, 200);
-        Problem::new("StoreUnavailable", format!("cannot use the store {url}: {cause}. {advice}; kiteline tries again"))
+        Problem::new(STORE_UNAVAILABLE, format!("cannot use the store {url}: {cause}. {advice}; kiteline tries again"))
     }
 }
 
