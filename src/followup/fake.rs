@@ -176,6 +176,7 @@ impl Provider for Fake {
     async fn find_latest(&self, _: &Claim, _: &str) -> Result<Option<Build>> { unreachable!() }
     async fn list(&self, _: &Claim, _: &Query, _: Option<&PageToken>) -> Result<Page> { unreachable!() }
     async fn get(&self, _: &Claim, _: &BuildRef) -> Result<Build> { unreachable!() }
+    async fn get_by_number(&self, _: &Claim, _: &str, _: u64) -> Result<Build> { unreachable!() }
     async fn confirm(&self, _: &Claim, _: Build) -> Result<Build> { unreachable!() }
     async fn cancel(&self, _: &Claim, _: &BuildRef) -> Result<Build> { unreachable!() }
     async fn retry_failed_jobs(&self, _: &Claim, _: &BuildRef) -> Result<bool> { unreachable!() }

@@ -126,7 +126,7 @@ pub(crate) struct Job {
     pub finished_at: Option<Timestamp>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum JobState {
     /// Behind a gate or another job.
     Waiting,

@@ -3,6 +3,7 @@
 mod azure;
 mod build;
 mod buildkite;
+mod connect;
 mod error;
 mod pipelines;
 
@@ -17,6 +18,7 @@ use reqwest::header::HeaderMap;
 pub(crate) use self::azure::AzureDevOps;
 pub(crate) use self::build::*;
 pub(crate) use self::buildkite::Buildkite;
+pub(crate) use self::connect::connect;
 pub(crate) use self::error::*;
 use crate::api::BuildRequestSpec;
 use crate::transport::{Budget, Claim, Permit};
@@ -57,9 +59,11 @@ pub(crate) trait Provider: Send + Sync {
     /// throughout a walk are never missed, though they may repeat. A row that cannot be read is left out.
     async fn list(&self, claim: &Claim, query: &Query, after: Option<&PageToken>) -> Result<Page>;
 
-    /// [`ErrorKind::NotFound`] if the build is gone, or if another has its number. With an empty id, it is whichever
-    /// build of the pipeline has the number.
+    /// [`ErrorKind::NotFound`] if the build is gone, or if another has its number.
     async fn get(&self, claim: &Claim, build: &BuildRef) -> Result<Build>;
+
+    /// Whichever build of the pipeline has this number now.
+    async fn get_by_number(&self, claim: &Claim, pipeline: &str, number: u64) -> Result<Build>;
 
     /// Settles a build that is [`State::Unconfirmed`]. Any other is returned as it is, at no cost.
     async fn confirm(&self, claim: &Claim, build: Build) -> Result<Build>;
@@ -67,16 +71,18 @@ pub(crate) trait Provider: Send + Sync {
     /// The build's jobs and gates in the pipeline's order, without replaced attempts.
     async fn jobs(&self, claim: &Claim, build: &BuildRef) -> Result<Vec<Job>>;
 
-    /// [`ErrorKind::Rejected`] if the build is in no state to be cancelled.
+    /// [`ErrorKind::Rejected`] if the build is in no state to be cancelled. Another build that has its number is left
+    /// alone.
     async fn cancel(&self, claim: &Claim, build: &BuildRef) -> Result<Build>;
 
     /// Asks for the failed jobs to run again, in one request that is not repeated. False if there was none to retry.
-    /// The build can read as failed for a while afterwards.
+    /// The build can read as failed for a while afterwards. It goes by number, so [`Self::get`] the build just before.
     async fn retry_failed_jobs(&self, claim: &Claim, build: &BuildRef) -> Result<bool>;
 
     /// Opens a gate, named by its [`Job::id`]. One that has been opened already is no error.
     async fn approve(&self, claim: &Claim, build: &BuildRef, gate: &str, fields: &Fields) -> Result<()>;
 
+    /// Goes by number, unchecked: a look at the build first would double the cost of the commonest call.
     async fn annotate(&self, claim: &Claim, build: &BuildRef, annotation: &Annotation) -> Result<()>;
 
     /// Every file of the build, oldest first, without those of attempts that a retry replaced.
@@ -102,6 +108,10 @@ pub(crate) fn account_name(url: &str, organization: &str, project: Option<&str>)
         None => format!("buildkite {url} {organization}"),
         Some(project) => format!("azureDevOps {url} {organization}/{}", project.to_lowercase()),
     }
+}
+
+fn is_full_sha(commit: &str) -> bool {
+    commit.len() == 40 && commit.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 pub(crate) type Fields = BTreeMap<String, String>;
@@ -198,7 +208,7 @@ pub(crate) enum News {
     /// The build as it was at some moment, which may be long past.
     Build(Box<Build>),
     /// Something happened to the build with this id.
-    Hint(BuildRef),
+    Hint(String),
     Nothing,
 }
 

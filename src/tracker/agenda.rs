@@ -8,10 +8,11 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::books::Books;
-use super::feed::{Feed, Survey};
+use super::clock::before;
+use super::feed::{Feed, SurveyState};
+use super::followed::Doubts;
 use super::judge::Source;
-use super::pace::before;
-use super::sweep::{MAX_LAG, OVERLAP, Pass};
+use super::sweep::{MAX_LAG, OVERLAP, Pass, widen};
 use crate::api::Owner;
 use crate::provider::{Build, BuildRef, Query, Result, State};
 
@@ -24,7 +25,7 @@ const HISTORY_PAGES: u32 = 3;
 const BLOCKED_MEMORY: Duration = Duration::from_secs(24 * 3600);
 
 /// A look for the newest build of the watches within a scope.
-pub(super) struct Search {
+pub(super) struct Survey {
     pub scope: Query,
     /// Set if one build is to be asked for by number.
     pub number: Option<u64>,
@@ -35,12 +36,21 @@ pub(super) struct Search {
     reached: Option<Timestamp>,
 }
 
-impl Search {
+impl Survey {
     fn serves(&self, feed: &Feed) -> bool {
         feed.survey_asked <= self.began
             && feed.is_within(&self.scope)
             && self.number.is_none_or(|n| feed.selector.number == Some(n))
     }
+}
+
+/// One list of the finishes that no sweep was there for.
+#[derive(Clone, Copy)]
+pub(super) struct Lookback {
+    pub pass: Pass,
+    reach: Duration,
+    /// How many it took, once it has been read.
+    pub pages: u32,
 }
 
 impl Books {
@@ -135,6 +145,35 @@ impl Books {
         }
     }
 
+    pub fn doubts(&self) -> Option<Doubts> {
+        self.followed.doubts_beyond(self.finished.done?)
+    }
+
+    /// Whether to ask for each build in doubt would take more than so many requests.
+    pub fn has_more_doubts_than(&self, requests: u32) -> bool {
+        self.doubts().is_some_and(|doubts| doubts.count > requests as usize)
+    }
+
+    /// Goes further back than the `last` one, unless there is a new doubt, which a short list is likely to clear.
+    pub fn begin_lookback(&self, doubts: Doubts, last: Option<Lookback>, now: Instant) -> Lookback {
+        let last = last.filter(|last| doubts.last_raised <= last.pass.began);
+        let reach = widen(last.map(|last| (last.reach, last.pages)));
+        let since = before(self.clock.at(now), reach).max(doubts.since);
+        Lookback { pass: Pass { since, began: now }, reach, pages: 0 }
+    }
+
+    /// The builds that are still in doubt are asked for one by one, if that is cheaper than a longer list.
+    pub fn end_lookback(&mut self, lookback: Lookback, is_whole: bool, now: Instant) {
+        if is_whole {
+            self.covered(&Query::default(), lookback.pass);
+        }
+        let is_cheaper = !is_whole || !self.has_more_doubts_than(2 * lookback.pages);
+        if let Some(sweep) = self.finished.done.filter(|_| is_cheaper) {
+            self.followed.want_doubted(sweep, now);
+            self.effects.stir = true;
+        }
+    }
+
     /// The list that brings the most to the watches that are behind, for the least.
     pub fn begin_replay(&self, now: Instant) -> Option<(Query, Pass)> {
         // The next sweep serves those that are only just behind, and those that came after the last one began.
@@ -165,26 +204,26 @@ impl Books {
         }
     }
 
-    pub fn begin_search(&self, now: Instant) -> Option<Search> {
+    pub fn begin_survey(&self, now: Instant) -> Option<Survey> {
         // The provider's clock must be known, and the sweeps under way, or something could slip between the two.
         self.finished.done.filter(|_| self.finished.error.is_none())?;
-        let search = |scope, number, is_shared| Search { scope, number, is_shared, began: now, reached: None };
-        let untried = self.feeds.values().filter(|feed| feed.survey == Survey::Needed { tried_wide: false });
+        let survey = |scope, number, is_shared| Survey { scope, number, is_shared, began: now, reached: None };
+        let untried = self.feeds.values().filter(|feed| feed.survey == SurveyState::Needed { tried_wide: false });
         if untried.map(|feed| &feed.selector.scope).collect::<HashSet<_>>().len() >= MANY_SCOPES {
-            return Some(search(Query::default(), None, true));
+            return Some(survey(Query::default(), None, true));
         }
-        let needy = self.feeds.values().filter(|feed| feed.survey != Survey::Done);
+        let needy = self.feeds.values().filter(|feed| feed.survey != SurveyState::Done);
         let feed =
             needy.min_by_key(|feed| (feed.survey_trouble.is_some(), !feed.selector.is_gate, feed.survey_asked))?;
-        Some(search(feed.selector.scope.clone(), feed.selector.number, false))
+        Some(survey(feed.selector.scope.clone(), feed.selector.number, false))
     }
 
-    /// Takes in one page of a search, and says whether the next is worth its cost.
-    pub fn searched(&mut self, search: &mut Search, builds: Vec<Build>, pages: u32, now: Instant) -> bool {
+    /// Takes in one page of a survey, and says whether the next is worth its cost.
+    pub fn surveyed(&mut self, survey: &mut Survey, builds: Vec<Build>, pages: u32, now: Instant) -> bool {
         for build in builds {
-            search.reached = Some(build.created_at);
+            survey.reached = Some(build.created_at);
             let mut to_confirm = false;
-            for (key, feed) in self.feeds.iter_mut().filter(|(_, feed)| search.serves(feed) && feed.matches(&build)) {
+            for (key, feed) in self.feeds.iter_mut().filter(|(_, feed)| survey.serves(feed) && feed.matches(&build)) {
                 feed.horizon = None;
                 to_confirm |= feed.surveyed(&build);
                 self.effects.wakes.push(Owner::Watch(key.clone()));
@@ -192,36 +231,37 @@ impl Books {
             if to_confirm {
                 self.confirm_later(&build, Source::List, now);
             }
-            self.absorb(build, if search.number.is_some() { Source::Direct } else { Source::List }, now);
+            self.absorb(build, if survey.number.is_some() { Source::Direct } else { Source::List }, now);
         }
-        let served = || self.feeds.values().filter(|feed| search.serves(feed));
+        let served = || self.feeds.values().filter(|feed| survey.serves(feed));
         let unsettled: HashSet<_> =
-            served().filter(|feed| feed.survey != Survey::Done).map(|feed| &feed.selector.scope).collect();
-        if search.is_shared {
+            served().filter(|feed| feed.survey != SurveyState::Done).map(|feed| &feed.selector.scope).collect();
+        if survey.is_shared {
             return pages < SURVEY_PAGES && unsettled.len() > 2 * pages as usize;
         }
-        let own = || served().filter(|feed| feed.selector.scope == search.scope);
-        (pages < SURVEY_PAGES && unsettled.contains(&search.scope))
+        let own = || served().filter(|feed| feed.selector.scope == survey.scope);
+        (pages < SURVEY_PAGES && unsettled.contains(&survey.scope))
             || (pages < HISTORY_PAGES && own().any(Feed::wants_more_history))
     }
 
     /// `outcome` is whether the list was read to its end.
-    pub fn end_search(&mut self, search: &Search, outcome: Result<bool>, now: Instant) {
-        for (key, feed) in self.feeds.iter_mut().filter(|(_, feed)| search.serves(feed) && feed.survey != Survey::Done)
+    pub fn end_survey(&mut self, survey: &Survey, outcome: Result<bool>, now: Instant) {
+        for (key, feed) in
+            self.feeds.iter_mut().filter(|(_, feed)| survey.serves(feed) && feed.survey != SurveyState::Done)
         {
             let is_own =
-                !search.is_shared && feed.selector.scope == search.scope && feed.selector.number == search.number;
+                !survey.is_shared && feed.selector.scope == survey.scope && feed.selector.number == survey.number;
             match &outcome {
-                Ok(true) => (feed.survey, feed.survey_trouble, feed.horizon) = (Survey::Done, None, None),
+                Ok(true) => (feed.survey, feed.survey_trouble, feed.horizon) = (SurveyState::Done, None, None),
                 Ok(false) if is_own => {
                     // An older match that some other list shows may not be the newest.
-                    (feed.survey, feed.survey_trouble, feed.horizon) = (Survey::Done, None, search.reached);
-                    if feed.newest.take_if(|(created_at, _)| Some(*created_at) < search.reached).is_some() {
+                    (feed.survey, feed.survey_trouble, feed.horizon) = (SurveyState::Done, None, survey.reached);
+                    if feed.newest.take_if(|(created_at, _)| Some(*created_at) < survey.reached).is_some() {
                         self.followed.unfollow(&Owner::Watch(key.clone()));
                     }
                 }
                 Err(error) if is_own => (feed.survey_trouble, feed.survey_asked) = (Some(error.to_string()), now),
-                _ => feed.survey = Survey::Needed { tried_wide: true },
+                _ => feed.survey = SurveyState::Needed { tried_wide: true },
             }
         }
     }

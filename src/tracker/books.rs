@@ -7,10 +7,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::feed::{Feed, Resume, Selector, Survey, View};
+use super::clock::Clock;
+use super::feed::{Feed, Resume, Selector, SurveyState, Told, View};
 use super::followed::Followed;
 use super::judge::{Source, Verdict, is_over, is_timely, judge};
-use super::pace::{Clock, Plan, Turns};
+use super::pace::{Plan, Turns};
 use super::strays::Strays;
 use super::sweep::Sweep;
 use super::tally::{Finish, Tally};
@@ -37,6 +38,7 @@ pub(super) struct Books {
     pub unconfirmed: HashMap<String, Unconfirmed>,
     pub strays: Strays,
     tally: Tally,
+    /// The finishes whose steps a watch has counted.
     pub steps: Tally,
     pub effects: Effects,
 }
@@ -110,8 +112,7 @@ impl Books {
             None => Verdict::Accept,
         };
         if verdict == Verdict::Check {
-            self.followed.hint(&look.reference.id, now);
-            self.effects.stir = true;
+            self.hint(&look.reference.id, now);
         }
         // What a list shows did happen, whatever has happened since.
         if verdict == Verdict::Accept || source != Source::Webhook {
@@ -122,6 +123,12 @@ impl Books {
         } else if source == Source::Direct {
             self.followed.answered(&look, source, &self.clock);
         }
+    }
+
+    /// Something has happened to the build with this id, which matters only if it is followed.
+    pub fn hint(&mut self, id: &str, now: Instant) {
+        self.followed.hint(id, now);
+        self.effects.stir |= self.followed.has_hint(id);
     }
 
     fn accept(&mut self, look: &Build, source: Source, now: Instant) {
@@ -271,14 +278,14 @@ impl Books {
         let entry = self.followed.of(&Owner::Watch(key.clone()));
         let in_question =
             entry.is_some_and(|entry| self.followed.has_hint(&entry.reference().id) || self.newest(key).is_none());
-        (feed.survey == Survey::Done && !in_question, feed.survey_trouble.clone())
+        (feed.survey == SurveyState::Done && !in_question, feed.survey_trouble.clone())
     }
 
     /// Wakes the watches that have become current or ceased to be.
     pub fn tell_watches(&mut self, now: Instant) {
         let told = |(key, feed): (&Key, &Feed)| {
             let (is_current, trouble) = self.currency(key, feed, now);
-            (is_current, trouble.is_some())
+            Told { is_current, has_trouble: trouble.is_some() }
         };
         let all: Vec<_> = self.feeds.iter().map(told).collect();
         for ((key, feed), told) in self.feeds.iter_mut().zip(all) {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
+use super::clock::{Clock, before};
 use super::judge::is_over;
-use super::pace::{Clock, before};
 use super::sweep::{MAX_LAG, Pass};
 use super::tally::Finish;
 use crate::provider::{Build, Query, State};
@@ -66,12 +66,19 @@ fn rank(build: &Build) -> Rank {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Survey {
+pub(super) enum SurveyState {
     /// The newest build is not known. A list of the whole account is tried once, since it may serve many watches.
     Needed {
         tried_wide: bool,
     },
     Done,
+}
+
+/// What a watch was last woken for.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Told {
+    pub is_current: bool,
+    pub has_trouble: bool,
 }
 
 pub(super) struct Feed {
@@ -85,7 +92,7 @@ pub(super) struct Feed {
     pub backlog_trouble: Option<String>,
     pub active: HashSet<Arc<str>>,
     pub newest: Option<Rank>,
-    pub survey: Survey,
+    pub survey: SurveyState,
     /// Only a survey that began after this counts.
     pub survey_asked: Instant,
     pub subscribed: Instant,
@@ -96,8 +103,7 @@ pub(super) struct Feed {
     last_passes: HashMap<String, Rank>,
     /// Builds that join the history once they are confirmed.
     awaited: HashSet<String>,
-    /// What the watch was last woken for: whether it is current, and whether it is in trouble.
-    pub told: (bool, bool),
+    pub told: Told,
 }
 
 impl Feed {
@@ -111,7 +117,7 @@ impl Feed {
             backlog_trouble: None,
             active: HashSet::new(),
             newest: None,
-            survey: Survey::Needed { tried_wide: false },
+            survey: SurveyState::Needed { tried_wide: false },
             survey_asked: now,
             subscribed: now,
             survey_trouble: None,
@@ -119,7 +125,7 @@ impl Feed {
             history: Vec::new(),
             last_passes: HashMap::new(),
             awaited: HashSet::new(),
-            told: (false, false),
+            told: Told::default(),
         }
     }
 
@@ -190,12 +196,12 @@ impl Feed {
     }
 
     pub fn resurvey(&mut self, now: Instant) {
-        (self.survey, self.survey_asked) = (Survey::Needed { tried_wide: false }, now);
+        (self.survey, self.survey_asked) = (SurveyState::Needed { tried_wide: false }, now);
     }
 
     /// Takes a matching build from a survey, which goes from new to old. True if it has to be confirmed first.
     pub fn surveyed(&mut self, build: &Build) -> bool {
-        (self.survey, self.survey_trouble) = (Survey::Done, None);
+        (self.survey, self.survey_trouble) = (SurveyState::Done, None);
         let pipeline = &build.reference.pipeline;
         if !is_over(build.state) || self.last_passes.get(pipeline).is_some_and(|pass| *pass >= rank(build)) {
             return false;

@@ -7,8 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
+use super::clock::Clock;
 use super::judge::{Belief, Source, as_known, is_over};
-use super::pace::Clock;
 use super::sweep::Pass;
 use super::{Known, Seen};
 use crate::api::Owner;
@@ -50,6 +50,15 @@ struct Want {
     due: Instant,
     /// Something is known to have happened.
     urgent: bool,
+}
+
+/// The builds that may have finished before the sweeps began.
+#[derive(Clone, Copy)]
+pub(super) struct Doubts {
+    pub count: usize,
+    /// The earliest that any such finish can be.
+    pub since: Timestamp,
+    pub last_raised: Instant,
 }
 
 /// One answer of 404 may be a pipeline that was renamed a moment ago, or a replica that lags.
@@ -266,10 +275,14 @@ impl Followed {
         self.doubts.shrink_to_fit();
     }
 
-    /// The doubts that `sweep` was too short for: how many, the oldest, and when the latest was raised.
-    pub fn doubts_beyond(&self, sweep: Pass) -> Option<(usize, Timestamp, Instant)> {
+    /// The doubts that `sweep` was too short for.
+    pub fn doubts_beyond(&self, sweep: Pass) -> Option<Doubts> {
         let beyond = self.doubts.values().filter(|doubt| doubt.is_beyond(sweep));
-        beyond.map(|doubt| (1, doubt.since, doubt.raised)).reduce(|a, b| (a.0 + b.0, a.1.min(b.1), a.2.max(b.2)))
+        beyond.map(|doubt| Doubts { count: 1, since: doubt.since, last_raised: doubt.raised }).reduce(|a, b| Doubts {
+            count: a.count + b.count,
+            since: a.since.min(b.since),
+            last_raised: a.last_raised.max(b.last_raised),
+        })
     }
 
     /// Gives each of those builds a request of its own instead.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::pace::{Clock, apart};
+use super::clock::{Clock, apart};
 use super::sweep::OVERLAP;
 use crate::provider::{Build, State};
 

@@ -9,19 +9,20 @@
 //! | finished, further back | after a start or an outage | what was missed |
 //! | one build | when no list explains it | contradictions, deleted builds |
 //!
-//! `books` and `agenda` decide, from the other pure modules. `lanes` and `walk` do the asking. Nothing here knows
+//! `books` and `agenda` decide, from the other pure modules. `tasks` and `walk` do the asking. Nothing here knows
 //! Kubernetes: an owner is only a name to wake.
 
 mod agenda;
 mod books;
+mod clock;
 mod feed;
 mod followed;
 mod judge;
-mod lanes;
 mod pace;
 mod strays;
 mod sweep;
 mod tally;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod walk;
@@ -37,9 +38,10 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use self::books::Books;
+use self::clock::Clock;
 pub(crate) use self::feed::{Resume, Selector, View};
 use self::judge::Source;
-use self::pace::{Clock, Plan};
+use self::pace::Plan;
 pub(crate) use self::tally::Finish;
 use crate::api::{Key, Owner};
 use crate::metrics::ConnectionMetrics;
@@ -97,7 +99,7 @@ impl Tracker {
         let books = Mutex::new(Books::new(poll_interval, provider.budget().per_minute(), clock));
         let shared =
             Arc::new(Shared { provider, books, stirred: Notify::new(), wake, on_finished: Mutex::default(), metrics });
-        let tasks = tokio::spawn(lanes::run(shared.clone()).in_current_span());
+        let tasks = tokio::spawn(tasks::run(shared.clone()).in_current_span());
         Self { shared, _tasks: Arc::new(AbortOnDropHandle::new(tasks)) }
     }
 
@@ -136,17 +138,14 @@ impl Tracker {
 
     /// Something has happened to a followed build: finds out what, soon.
     pub fn look(&self, build: &BuildRef) {
-        self.shared.update(|books, now| {
-            books.followed.hint(&build.id, now);
-            books.effects.stir |= books.followed.has_hint(&build.id);
-        });
+        self.shared.update(|books, now| books.hint(&build.id, now));
     }
 
     /// Takes an authenticated webhook.
     pub fn deliver(&self, news: News) {
         match news {
             News::Build(build) => self.shared.update(|books, now| books.absorb(*build, Source::Webhook, now)),
-            News::Hint(build) => self.look(&build),
+            News::Hint(id) => self.shared.update(|books, now| books.hint(&id, now)),
             News::Nothing => {}
         }
     }

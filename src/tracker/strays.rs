@@ -6,8 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
+use super::clock::before;
 use super::judge::is_over;
-use super::pace::before;
 use crate::provider::{Build, BuildRef, State};
 
 /// How much older than its create a build may read.

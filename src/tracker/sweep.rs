@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::pace::{Clock, before};
+use super::clock::{Clock, before};
 
 /// How far each sweep reaches back into the one before, because lists lag.
 pub(super) const OVERLAP: Duration = Duration::from_secs(20);

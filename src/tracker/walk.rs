@@ -5,7 +5,6 @@ use tokio::time::Instant;
 use super::Shared;
 use super::books::Books;
 use super::judge::Source;
-use super::lanes::unreserved;
 use super::pace::Pace;
 use crate::provider::{Build, Page, PageToken, Query, Result};
 use crate::transport::{Claim, Class};
@@ -14,6 +13,11 @@ use crate::transport::{Claim, Class};
 const MAX_PAGES: u32 = 1_000;
 /// How often a page deep in a list is tried again before the pages before it are given up.
 const RETRIES: u32 = 3;
+
+/// For all but the sweeps. It takes turns with the namespaces' creates and leaves the reserve alone.
+pub(super) fn unreserved() -> Claim {
+    Claim::new(Class::Create, "")
+}
 
 pub(super) struct Walk<'a> {
     shared: &'a Shared,
@@ -42,6 +46,12 @@ impl<'a> Walk<'a> {
         .await
     }
 
+    /// The same for one page.
+    pub async fn read_page(&mut self) -> Result<bool> {
+        self.read(|_, _| false).await
+    }
+
+    /// As [`Self::read`], but `take` is given each page, and says whether to go on.
     pub async fn read_with(
         &mut self,
         mut take: impl FnMut(&mut Books, Vec<Build>, u32, Instant) -> bool,

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::{PAGE_SIZE, stamp};
 use crate::api::{BuildRequestSpec, InputTarget, Style};
 use crate::azure::{self as az, BuildResult, BuildStatus, QueryOrder};
-use crate::provider::{Annotation, Build, BuildRef, Error, ErrorKind, Fields, Order, Query, State, Which};
+use crate::provider::{Annotation, Build, BuildRef, Error, ErrorKind, Fields, Order, Query, State, Which, is_full_sha};
 use crate::transport::printable;
 
 /// A look for the newest builds seldom needs more than the first of a page.
@@ -64,6 +64,8 @@ fn state(build: &az::Build, awaits_approval: bool) -> State {
         (BuildStatus::Cancelling, _) => State::Canceling,
         (BuildStatus::Completed, BuildResult::Succeeded | BuildResult::PartiallySucceeded) => State::Unconfirmed,
         (BuildStatus::Completed, BuildResult::Failed) => State::Failed,
+        // Nothing more will come of it, and as Skipped, `accept` could turn it green.
+        (BuildStatus::Completed, result) if *result == BuildResult::None || result.as_str().is_empty() => State::Failed,
         (BuildStatus::Completed, BuildResult::Canceled) => State::Canceled,
         _ => State::Unknown,
     }
@@ -82,7 +84,6 @@ pub(super) fn confirmed(result: &str, skipped_unapproved: bool) -> State {
 }
 
 pub(super) fn unsupported(spec: &BuildRequestSpec) -> Option<&'static str> {
-    let is_sha = |commit: &str| commit.len() == 40 && commit.bytes().all(|byte| byte.is_ascii_hexdigit());
     let inputs = spec.inputs.iter().filter(|input| input.target == InputTarget::MetaData).map(|input| &input.name);
     let is_reserved = |key: &String| ["ci.", "pr."].iter().any(|prefix| key.to_lowercase().starts_with(prefix));
     let refusals = [
@@ -99,7 +100,7 @@ pub(super) fn unsupported(spec: &BuildRequestSpec) -> Option<&'static str> {
             "spec.buildkite does not apply to an Azure DevOps connection; remove it",
         ),
         (
-            spec.commit.as_deref().is_some_and(|commit| commit != "HEAD" && !is_sha(commit)),
+            spec.commit.as_deref().is_some_and(|commit| commit != "HEAD" && !is_full_sha(commit)),
             "spec.commit must be HEAD or all 40 digits on Azure DevOps; for a tag, set spec.branch to refs/tags/<name>",
         ),
         (
@@ -208,7 +209,9 @@ mod tests {
             ("completed", "failed", true, State::Failed),
             ("completed", "canceled", false, State::Canceled),
             ("completed", "abandoned", false, State::Unknown),
-            ("completed", "", false, State::Unknown),
+            ("completed", "none", false, State::Failed),
+            ("completed", "", false, State::Failed),
+            ("inProgress", "none", false, State::Running),
             ("inProgress", "succeeded", false, State::Running),
             ("inProgress", "", true, State::Blocked),
             ("notStarted", "", true, State::Blocked),

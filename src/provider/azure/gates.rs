@@ -1,6 +1,6 @@
 //! Which builds wait for an approval. A build does not say so itself; one list tells for the whole project.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -11,6 +11,8 @@ use crate::azure::{self as az, Client};
 
 /// How long the list is left alone after a refusal, as from a server that does not have it.
 const PAUSE: Duration = Duration::from_secs(300);
+/// Of how many builds, the newest, the approvals are remembered.
+const MAX_REMEMBERED: usize = 10_000;
 
 #[derive(Default)]
 pub(super) struct Gates(Mutex<Known>);
@@ -19,6 +21,8 @@ pub(super) struct Gates(Mutex<Known>);
 struct Known {
     /// By build, a hash of its pending approvals.
     marks: HashMap<u64, String>,
+    /// By build, the id of each approval that has been on the list.
+    ever_pending: BTreeMap<u64, BTreeSet<String>>,
     read_at: Option<Instant>,
     paused_until: Option<Instant>,
 }
@@ -26,6 +30,10 @@ struct Known {
 impl Gates {
     pub fn mark(&self, build: u64) -> Option<String> {
         self.0.lock().marks.get(&build).cloned()
+    }
+
+    pub fn ever_pending(&self, build: u64) -> BTreeSet<String> {
+        self.0.lock().ever_pending.get(&build).cloned().unwrap_or_default()
     }
 
     /// Reads the list, unless that was done within `max_age`. A failure must not stop tracking: until the next
@@ -41,24 +49,33 @@ impl Gates {
         let pending = client.pending_approvals().collect_all().await;
         let mut known = self.0.lock();
         match pending {
-            Ok(pending) if known.read_at <= Some(began) => (known.marks, known.read_at) = (marks(pending), Some(began)),
+            Ok(pending) if known.read_at <= Some(began) => known.note(pending, began),
             Ok(_) => {}
             Err(error) => {
                 tracing::warn!(%error, "cannot list approvals; a build that waits for one may read as running");
                 if !error.is_transient() && !error.may_have_arrived() {
-                    *known = Known { paused_until: Some(began + PAUSE), ..Known::default() };
+                    (known.marks, known.read_at, known.paused_until) = (HashMap::new(), None, Some(began + PAUSE));
                 }
             }
         }
     }
 }
 
-fn marks(mut approvals: Vec<az::Approval>) -> HashMap<u64, String> {
-    approvals.retain(|approval| approval.status == az::ApprovalStatus::Pending);
-    approvals.sort_by(|a, b| (a.build, &a.id).cmp(&(b.build, &b.id)));
-    let mark = |of_one: &[az::Approval]| {
-        let ids = of_one.iter().map(|approval| approval.id.as_str()).collect();
-        Some((of_one.first()?.build?, short_hash(&ids)))
-    };
-    approvals.chunk_by(|a, b| a.build == b.build).filter_map(mark).collect()
+impl Known {
+    fn note(&mut self, mut approvals: Vec<az::Approval>, read_at: Instant) {
+        approvals.retain(|approval| approval.status == az::ApprovalStatus::Pending);
+        let mut pending = BTreeMap::<u64, BTreeSet<String>>::new();
+        for (build, id) in approvals.into_iter().filter_map(|approval| Some((approval.build?, approval.id))) {
+            pending.entry(build).or_default().insert(id);
+        }
+        let mark = |ids: &BTreeSet<String>| short_hash(&ids.iter().map(String::as_str).collect());
+        self.marks = pending.iter().map(|(build, ids)| (*build, mark(ids))).collect();
+        self.read_at = Some(read_at);
+        for (build, ids) in pending {
+            self.ever_pending.entry(build).or_default().extend(ids);
+        }
+        while self.ever_pending.len() > MAX_REMEMBERED {
+            self.ever_pending.pop_first();
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! Azure DevOps as a [`Provider`].
 
+mod confirm;
 mod convert;
 mod gates;
 mod search;
@@ -146,7 +147,8 @@ impl Provider for AzureDevOps {
                 self.pipelines.forget(&name);
             }
             let none = "the pipeline has no default branch; set spec.branch, or give it one at Azure DevOps";
-            let default_branch = found.default_branch.as_deref().map(az::short_branch).map(String::from);
+            let default_branch = found.default_branch.as_deref().map(az::short_branch);
+            let default_branch = default_branch.filter(|branch| !branch.trim().is_empty()).map(String::from);
             Ok(Pipeline { name, default_branch: default_branch.ok_or(none.into()) })
         };
         self.pipelines.get(claim, &name.trim().to_lowercase(), fetch).await
@@ -198,31 +200,20 @@ impl Provider for AzureDevOps {
     }
 
     async fn get(&self, claim: &Claim, build: &BuildRef) -> Result<Build> {
-        let found = self.fetch(claim, build.number).await?;
+        self.fetch(claim, build.number).await
+    }
+
+    async fn get_by_number(&self, claim: &Claim, pipeline: &str, number: u64) -> Result<Build> {
+        let found = self.fetch(claim, number).await?;
         // Numbers are the whole organization's, while access is granted by pipeline.
-        if build.id.is_empty() && found.reference.pipeline != build.pipeline {
-            return Err(Error::new(ErrorKind::NotFound, format!("{} has no build {}", build.pipeline, build.number)));
+        if found.reference.pipeline != pipeline {
+            return Err(Error::new(ErrorKind::NotFound, format!("{pipeline} has no build {number}")));
         }
         Ok(found)
     }
 
-    async fn confirm(&self, claim: &Claim, mut build: Build) -> Result<Build> {
-        if build.state != State::Unconfirmed {
-            return Ok(build);
-        }
-        let (client, id) = (self.client.with_claim(claim), build.reference.number);
-        let records = client.timeline(id).await?;
-        let timeline = Timeline::new(&records);
-        // The timeline of a stage that runs again no longer tells how it ended before, and the build can read as it
-        // did for a while.
-        if timeline.awaits_approval()
-            || (timeline.belies_success() && self.fetch(claim, id).await?.finished_at != build.finished_at)
-        {
-            return Err(Error::new(ErrorKind::Unavailable, format!("build {id} has been started again")));
-        }
-        build.state = convert::confirmed(&build.state_text, timeline.skipped_unapproved());
-        convert::add_meta_data(&mut build.meta_data, client.properties(id).await?);
-        Ok(build)
+    async fn confirm(&self, claim: &Claim, build: Build) -> Result<Build> {
+        self.settle(claim, build).await
     }
 
     async fn jobs(&self, claim: &Claim, build: &BuildRef) -> Result<Vec<Job>> {
@@ -312,7 +303,6 @@ impl Provider for AzureDevOps {
         hook::verify(secret, headers).map_err(|error| BadDelivery::Unauthenticated(error.to_string()))?;
         let event = hook::parse(body).map_err(|error| BadDelivery::Malformed(error.to_string()))?;
         let name = hook::EventKind::KNOWN.iter().find(|name| **name == event.kind.as_str()).unwrap_or(&"other");
-        let hint = |number: u64| News::Hint(BuildRef { id: number.to_string(), pipeline: String::new(), number });
-        Ok(Delivery { event: name, news: event.build.map_or(News::Nothing, hint) })
+        Ok(Delivery { event: name, news: event.build.map_or(News::Nothing, |id| News::Hint(id.to_string())) })
     }
 }

@@ -96,7 +96,7 @@ impl<'a> Timeline<'a> {
                 _ => {}
             }
             if matches!(&*record.kind, "Job" | APPROVAL) {
-                shown.insert((stage, state(record) as u8));
+                shown.insert((stage, state(record)));
             }
         }
         let job = |record: &&'a Record| {
@@ -110,7 +110,7 @@ impl<'a> Timeline<'a> {
                 ("Job" | APPROVAL, state) => state,
                 ("Stage", _) if is_in(&gated) => return None,
                 ("Stage", JobState::Waiting) if is_in(&checking) => JobState::Active,
-                ("Stage", state) if !shown.contains(&(Some(&record.id), state as u8)) => state,
+                ("Stage", state) if !shown.contains(&(Some(&record.id), state)) => state,
                 _ => return None,
             };
             let (is_job, failure) = (record.kind == "Job", failures.get(&Some(&record.id)));

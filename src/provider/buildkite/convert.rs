@@ -7,6 +7,7 @@ use crate::api::Style;
 use crate::buildkite as bk;
 use crate::provider::{
     Annotation, Artifact, Availability, Build, BuildRef, Error, ErrorKind, Job, JobState, Order, Query, State, Which,
+    is_full_sha,
 };
 use crate::transport::printable;
 
@@ -144,11 +145,10 @@ pub(super) fn filter(query: &Query) -> bk::BuildFilter {
     use bk::BuildState::*;
     // Buildkite knows no wildcard but `*`, and no commit but a full SHA. It would answer anything else with nothing.
     let understood = |branch: &String| !branch.contains(['?', '[', '{', '\\']) && !branch.contains("**");
-    let full_sha = |commit: &String| commit.len() == 40 && commit.bytes().all(|byte| byte.is_ascii_hexdigit());
     let mut filter = bk::BuildFilter {
         pipeline: query.pipeline.clone(),
         branches: query.branch.clone().into_iter().filter(understood).collect(),
-        commit: query.commit.clone().filter(full_sha),
+        commit: query.commit.clone().filter(|commit| is_full_sha(commit)),
         meta_data: query.meta_data.clone(),
         ..bk::BuildFilter::default()
     };

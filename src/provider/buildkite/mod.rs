@@ -49,7 +49,7 @@ impl Buildkite {
         let build = convert::build(build, Instant::now())?;
         match event.kind {
             // An unblock changes the open gates, also when the build reads the same as before.
-            EventKind::JobActivated => Some(News::Hint(build.reference)),
+            EventKind::JobActivated => Some(News::Hint(build.reference.id)),
             kind => kind.as_str().starts_with("build.").then(|| News::Build(Box::new(build))),
         }
     }
@@ -148,6 +148,11 @@ impl Provider for Buildkite {
         readable(same(build, self.client.with_claim(claim).build_without_jobs(&key(build)).await?)?, seen_at)
     }
 
+    async fn get_by_number(&self, claim: &Claim, pipeline: &str, number: u64) -> Result<Build> {
+        let seen_at = Instant::now();
+        readable(self.client.with_claim(claim).build_without_jobs(&bk::BuildKey::new(pipeline, number)).await?, seen_at)
+    }
+
     async fn confirm(&self, _: &Claim, build: Build) -> Result<Build> {
         Ok(build)
     }
@@ -159,6 +164,8 @@ impl Provider for Buildkite {
     }
 
     async fn cancel(&self, claim: &Claim, build: &BuildRef) -> Result<Build> {
+        // The call goes by number, and its reply would tell too late whose build it has hit.
+        self.get(claim, build).await?;
         let seen_at = Instant::now();
         readable(same(build, self.client.with_claim(claim).put_cancel(&key(build)).await?)?, seen_at)
     }
@@ -169,6 +176,7 @@ impl Provider for Buildkite {
 
     async fn approve(&self, claim: &Claim, build: &BuildRef, gate: &str, fields: &Fields) -> Result<()> {
         use bk::JobState::{Unblocked, UnblockedFailed};
+        // No other build has a job with this id, so a number that has passed on does no harm.
         let answers = bk::Unblock { fields: fields.clone(), unblocker: None };
         match self.client.with_claim(claim).unblock_job(&key(build), gate, &answers).await {
             Ok(_) | Err(bk::Error::NotBlockable { state: Unblocked | UnblockedFailed, .. }) => Ok(()),
@@ -184,15 +192,14 @@ impl Provider for Buildkite {
     async fn artifacts(&self, claim: &Claim, build: &BuildRef) -> Result<Vec<Artifact>> {
         let client = self.client.with_claim(claim);
         let mut artifacts = client.artifacts(&key(build)).collect_all().await?;
-        if !artifacts.is_empty() {
-            // An artifact tells neither its age nor whether its job was replaced.
-            let jobs = same(build, client.build_with_every_attempt(&key(build)).await?)?.jobs;
-            let jobs: HashMap<_, _> = jobs.iter().map(|job| (&job.id, job)).collect();
-            artifacts.retain(|artifact| jobs.get(&artifact.job_id).is_none_or(|job| !job.retried));
-            artifacts.sort_by_key(|artifact| {
-                jobs.get(&artifact.job_id).and_then(|job| job.finished_at).unwrap_or(Timestamp::MAX)
-            });
-        }
+        // An artifact tells neither its age nor whether its job was replaced, and even an empty list may be that of
+        // another build with this number.
+        let jobs = same(build, client.build_with_every_attempt(&key(build)).await?)?.jobs;
+        let jobs: HashMap<_, _> = jobs.iter().map(|job| (&job.id, job)).collect();
+        artifacts.retain(|artifact| jobs.get(&artifact.job_id).is_none_or(|job| !job.retried));
+        artifacts.sort_by_key(|artifact| {
+            jobs.get(&artifact.job_id).and_then(|job| job.finished_at).unwrap_or(Timestamp::MAX)
+        });
         Ok(artifacts.into_iter().map(convert::artifact).collect())
     }
 
@@ -228,7 +235,7 @@ fn readable(build: bk::Build, seen_at: Instant) -> Result<Build> {
 
 /// A pipeline that is deleted and made again counts from 1 anew.
 fn same(wanted: &BuildRef, found: bk::Build) -> Result<bk::Build> {
-    if found.id == wanted.id || wanted.id.is_empty() {
+    if found.id == wanted.id {
         return Ok(found);
     }
     Err(Error::new(ErrorKind::NotFound, format!("build {} is gone, and another build has its number", key(wanted))))

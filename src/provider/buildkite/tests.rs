@@ -199,19 +199,38 @@ async fn lists_what_a_query_asks_for_and_leaves_out_a_bad_row() {
 }
 
 #[tokio::test]
-async fn cancels_and_knows_a_build_from_another_with_its_number() {
+async fn cancels_a_live_build_only() {
     let (sim, provider, claim) = start(HELD);
     let build = create(&provider, order("web", "m")).await.unwrap();
     provider.cancel(&claim, &build.reference).await.unwrap();
     sim.wait_for_state(id(&sim, &build), sim::State::Canceled).await.unwrap();
     assert_eq!(provider.get(&claim, &build.reference).await.unwrap().state, State::Canceled);
     assert_eq!(kind(provider.cancel(&claim, &build.reference).await), Some(ErrorKind::Rejected));
+}
 
+#[tokio::test]
+async fn another_build_with_the_same_number_is_neither_read_nor_steered() {
+    let pipeline = "{slug: web, steps: [{hold: true}, {block: {}, parallel: true}]}";
+    let (sim, provider, claim) = start(&format!("pipelines: [{pipeline}]"));
+    let ours = create(&provider, order("web", "m")).await.unwrap().reference;
+    let gate = provider.jobs(&claim, &ours).await.unwrap().pop().unwrap();
+    assert_eq!(gate.state, JobState::OpenGate);
     sim.remove_pipeline("web").unwrap();
-    sim.add_pipeline("{slug: web}").unwrap();
-    assert_eq!(sim.push(Push::to("web")).unwrap().number, build.reference.number);
-    assert_eq!(kind(provider.get(&claim, &build.reference).await), Some(ErrorKind::NotFound));
-    assert_eq!(kind(provider.jobs(&claim, &build.reference).await), Some(ErrorKind::NotFound));
+    sim.add_pipeline(pipeline).unwrap();
+    let theirs = sim.push(Push::to("web")).unwrap();
+    assert_eq!(provider.get_by_number(&claim, "web", ours.number).await.unwrap().reference.id, theirs.uuid);
+
+    for (call, got) in [
+        ("get", kind(provider.get(&claim, &ours).await)),
+        ("jobs", kind(provider.jobs(&claim, &ours).await)),
+        ("artifacts", kind(provider.artifacts(&claim, &ours).await)),
+        ("approve", kind(provider.approve(&claim, &ours, &gate.id, &Fields::new()).await)),
+        ("cancel", kind(provider.cancel(&claim, &ours).await)),
+    ] {
+        assert_eq!(got, Some(ErrorKind::NotFound), "{call}");
+    }
+    let after = sim.build(theirs.id).unwrap();
+    assert_eq!((after.state, after.jobs[1].state), (sim::State::Running, sim::JobState::Blocked));
 }
 
 #[tokio::test]

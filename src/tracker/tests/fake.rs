@@ -147,10 +147,14 @@ impl Provider for Fake {
     }
 
     async fn get(&self, claim: &Claim, build: &BuildRef) -> Result<Build> {
+        self.get_by_number(claim, &build.pipeline, build.number).await
+    }
+
+    async fn get_by_number(&self, claim: &Claim, _: &str, number: u64) -> Result<Build> {
         let seen_at = Instant::now();
         self.call(claim, "get").await?;
         let world = self.world.lock();
-        let versions = world.builds.get(build.number as usize - 1).filter(|_| !world.deleted.contains(&build.number));
+        let versions = world.builds.get(number as usize - 1).filter(|_| !world.deleted.contains(&number));
         let (_, found) = versions.and_then(|all| all.last()).ok_or(Error::new(ErrorKind::NotFound, "no such build"))?;
         Ok(world.shown(found, seen_at))
     }

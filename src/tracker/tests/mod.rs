@@ -1,5 +1,6 @@
 //! The whole tracker against a provider in memory, on a paused clock.
 
+mod azure;
 mod fake;
 mod requests;
 mod watches;

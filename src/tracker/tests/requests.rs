@@ -217,7 +217,7 @@ async fn a_flood_of_hints_stays_within_half_the_budget() {
     let (rig, start) = (Rig::new(), Instant::now());
     let builds: Vec<_> = (0..500).map(|_| rig.start(Blocked)).collect();
     for _ in 0..60 {
-        builds.iter().for_each(|build| rig.tracker.deliver(News::Hint(build.reference.clone())));
+        builds.iter().for_each(|build| rig.tracker.deliver(News::Hint(build.reference.id.clone())));
         pass(10).await;
     }
     assert!((20..=100).contains(&rig.fake.calls("get", start)));

@@ -29,11 +29,11 @@ async fn only_a_pass_or_an_accepted_end_is_green(provider: Provider) {
             (State::Skipped, "[Skipped]", "Passed"),
         ],
         Provider::AzureDevOps => vec![
-            // The result `none` has no documented meaning, so it is a state that we do not know.
-            (State::NotRun, all, "Running"),
+            (State::NotRun, all, "Failed/BuildFailed"),
             (State::PartiallySucceeded, "[]", "Failed/BuildFailed"),
             (State::PartiallySucceeded, "[PartiallySucceeded]", "Passed"),
         ],
+        other => panic!("no ends are listed for {other:?}"),
     });
     let ends = join_all(ends.into_iter().enumerate().map(async |(index, (state, accept, says))| {
         let (case, build) =

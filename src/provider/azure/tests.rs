@@ -1,7 +1,5 @@
 //! The adapter against the simulator, over HTTP.
 
-mod tracking;
-
 use jiff::SignedDuration;
 use kiteline_sim::{self as sim, Effect, Fault, Limits, Op, Push, Sim, Source};
 
@@ -19,13 +17,6 @@ struct Rig {
     claim: Claim,
 }
 
-fn connect(sim: &Sim, token: Credentials, change: impl FnOnce(&mut transport::Settings)) -> AzureDevOps {
-    let mut config = az::Config { url: sim.url().into(), ..Default::default() };
-    change(&mut config.transport);
-    let auth = az::Auth::PersonalAccessToken(token);
-    AzureDevOps::new(Client::with_config(sim.organization(), sim.project(), auth, config).unwrap())
-}
-
 impl Rig {
     async fn new(scenario: &str) -> Self {
         let sim = Sim::from_yaml(sim::Provider::AzureDevOps, scenario).unwrap();
@@ -35,9 +26,11 @@ impl Rig {
 
     /// As after a restart, if the simulator is not new.
     async fn on(sim: Sim) -> Self {
-        let provider = connect(&sim, Credentials::fixed(sim.token()), |settings| {
-            (settings.retries, settings.requests_per_minute, settings.max_body) = (0, Some(100_000), 1 << 20);
-        });
+        let mut config = az::Config { url: sim.url().into(), ..Default::default() };
+        let settings = &mut config.transport;
+        (settings.retries, settings.requests_per_minute, settings.max_body) = (0, Some(100_000), 1 << 20);
+        let auth = az::Auth::PersonalAccessToken(Credentials::fixed(sim.token()));
+        let provider = AzureDevOps::new(Client::with_config(sim.organization(), sim.project(), auth, config).unwrap());
         let claim = Claim::new(Class::Create, "team");
         provider.check(&claim).await.unwrap();
         Self { sim, provider, claim }
@@ -177,9 +170,8 @@ async fn lists_keep_to_their_bounds_whatever_the_server_does_at_the_edge() {
     let web = Query { pipeline: Some("web".into()), branch: Some("ma*".into()), ..Query::default() };
     assert_eq!(numbers(&rig.list(web).await), [d, b, a]);
 
-    let by_number = |pipeline: &str| BuildRef { id: String::new(), pipeline: pipeline.into(), number: c };
-    assert!(rig.provider.get(&rig.claim, &by_number("api")).await.is_ok());
-    assert_eq!(rig.provider.get(&rig.claim, &by_number("web")).await.unwrap_err().kind, ErrorKind::NotFound);
+    assert!(rig.provider.get_by_number(&rig.claim, "api", c).await.is_ok());
+    assert_eq!(rig.provider.get_by_number(&rig.claim, "web", c).await.unwrap_err().kind, ErrorKind::NotFound);
 }
 
 #[tokio::test]
@@ -238,6 +230,33 @@ async fn a_success_is_not_confirmed_by_a_timeline_that_failed_or_moved_on() {
     assert_eq!(rig.provider.confirm(&rig.claim, ended).await.unwrap().state, State::Passed);
     assert_eq!(rig.provider.cancel(&rig.claim, &build.reference).await.unwrap_err().kind, ErrorKind::Rejected);
     assert_eq!(rig.provider.retry_failed_jobs(&rig.claim, &build.reference).await, Ok(false));
+}
+
+#[tokio::test]
+async fn a_missing_timeline_is_waited_for_and_then_the_approvals_are_asked() {
+    let rig = Rig::new("pipelines: [{slug: web, steps: [{block: {}}]}]").await;
+    rig.sim.inject(Fault::always(Op::ListJobs, Effect::Status(404)));
+    for (end, seconds_ago, want) in [
+        (sim::State::Passed, 0, Err(ErrorKind::Unavailable)),
+        (sim::State::Passed, 60, Ok(State::Passed)),
+        (sim::State::ApprovalTimedOut, 60, Ok(State::ApprovalTimedOut)),
+    ] {
+        let build = rig.create("web", "a").await.unwrap();
+        assert_eq!(rig.get(&build).await.state, State::Blocked);
+        rig.sim.finish_at(rig.id(&build), end.clone(), rig.sim.now() - SignedDuration::from_secs(seconds_ago)).unwrap();
+        // The list of approvals is read again, and no longer has this one.
+        rig.get(&rig.create("web", "b").await.unwrap()).await;
+
+        let confirmed = rig.provider.confirm(&rig.claim, rig.get(&build).await).await;
+        assert_eq!(confirmed.map(|build| build.state).map_err(|error| error.kind), want, "{end:?}, {seconds_ago} s");
+    }
+}
+
+#[tokio::test]
+async fn a_blank_default_branch_is_none() {
+    let rig = Rig::new("pipelines: [{slug: web, default_branch: ''}]").await;
+    let found = rig.provider.pipeline(&rig.claim, "web").await.unwrap();
+    assert!(found.default_branch.unwrap_err().contains("spec.branch"));
 }
 
 #[tokio::test]

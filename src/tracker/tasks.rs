@@ -9,10 +9,10 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::Shared;
 use super::books::Books;
 use super::judge::Source;
-use super::pace::{Pace, Plan, before};
-use super::sweep::{Pass, widen};
-use super::walk::Walk;
-use crate::provider::{Build, BuildRef, ErrorKind, Query, Result, Which};
+use super::pace::{Pace, Plan};
+use super::sweep::Pass;
+use super::walk::{Walk, unreserved};
+use crate::provider::{Build, ErrorKind, Query, Result, Which};
 use crate::transport::{Claim, Class};
 
 /// The pages of one sweep. What lies beyond is left to the catching up.
@@ -23,13 +23,15 @@ const REVIEW_EVERY: u32 = 12;
 const HEAD_EVERY: u32 = 2;
 const CONFIRMS_AT_ONCE: usize = 4;
 
-/// For all but the sweeps. It takes turns with the namespaces' creates and leaves the reserve alone.
-pub(super) fn unreserved() -> Claim {
-    Claim::new(Class::Create, "")
-}
-
 fn finished_in(scope: &Query, pass: Pass) -> Query {
     Query { which: Which::FinishedSince(pass.since), ..scope.clone() }
+}
+
+fn unless_gone(outcome: Result<Build>) -> Result<Option<Build>> {
+    match outcome {
+        Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
+    }
 }
 
 pub(super) async fn run(shared: Arc<Shared>) {
@@ -41,7 +43,7 @@ pub(super) async fn run(shared: Arc<Shared>) {
         shared.review(),
         shared.clear_doubts(),
         shared.replay(),
-        shared.search(),
+        shared.survey(),
         shared.get_wanted(),
         shared.cancel_strays(),
         join_all((0..CONFIRMS_AT_ONCE).map(|_| shared.confirm())),
@@ -111,10 +113,10 @@ impl Shared {
             let now = Instant::now();
             if turn == 0 && under_way.is_some() {
                 // A failure is logged, and the next turn is as good as a retry.
-                let _ = active().read(|_, _| false).await;
+                let _ = active().read_page().await;
             } else {
                 let (mut walk, began) = under_way.take().unwrap_or_else(|| (active(), now));
-                match walk.read(|_, _| false).await {
+                match walk.read_page().await {
                     Ok(true) => self.update(|books, now| books.end_active(began, now)),
                     Ok(false) if !walk.is_endless() => under_way = Some((walk, began)),
                     Ok(false) | Err(_) => {}
@@ -151,31 +153,19 @@ impl Shared {
     /// Finds the finishes of followed builds that no sweep was there for: by ever longer lists, until it is cheaper
     /// to ask for each build that is left.
     async fn clear_doubts(&self) {
-        let doubts = |books: &Books| books.followed.doubts_beyond(books.finished.done?);
-        let mut last: Option<(Instant, Duration, u32)> = None;
+        let mut last = None;
         loop {
-            let (_, oldest, raised) = self.until(|books, _| doubts(books)).await;
-            let reach = widen(last.filter(|(began, ..)| raised <= *began).map(|(_, reach, pages)| (reach, pages)));
-            let pass =
-                self.update(|books, now| Pass { since: before(books.clock.at(now), reach).max(oldest), began: now });
-            let mut walk = Walk::new(self, finished_in(&Query::default(), pass), Pace::CatchUp);
-            let left = |books: &Books| doubts(books).map_or(0, |(count, ..)| count);
-            let outcome = walk.read(|books, pages| left(books) > pages as usize).await;
+            let doubts = self.until(|books, _| books.doubts()).await;
+            let mut lookback = self.update(|books, now| books.begin_lookback(doubts, last, now));
+            let mut walk = Walk::new(self, finished_in(&Query::default(), lookback.pass), Pace::CatchUp);
+            let outcome = walk.read(Books::has_more_doubts_than).await;
             if outcome.as_ref().is_err_and(|error| !error.is_final()) {
                 self.rest(Instant::now(), 2).await;
                 continue;
             }
-            last = Some((pass.began, reach, walk.pages));
-            self.update(|books, now| {
-                if outcome == Ok(true) {
-                    books.covered(&Query::default(), pass);
-                }
-                let is_cheaper = outcome != Ok(true) || left(books) <= 2 * walk.pages as usize;
-                if let Some(sweep) = books.finished.done.filter(|_| is_cheaper) {
-                    books.followed.want_doubted(sweep, now);
-                    books.effects.stir = true;
-                }
-            });
+            lookback.pages = walk.pages;
+            last = Some(lookback);
+            self.update(|books, now| books.end_lookback(lookback, outcome == Ok(true), now));
         }
     }
 
@@ -205,24 +195,24 @@ impl Shared {
     }
 
     /// Finds the newest build of each watch that does not know it.
-    async fn search(&self) {
+    async fn survey(&self) {
         loop {
-            let mut search = self.until(|books, now| books.begin_search(now)).await;
-            let outcome = match (search.number, search.scope.pipeline.clone()) {
+            let mut survey = self.until(|books, now| books.begin_survey(now)).await;
+            let outcome = match (survey.number, survey.scope.pipeline.clone()) {
                 (Some(number), Some(pipeline)) => {
                     self.take_turn(Pace::CatchUp).await;
-                    self.get(&BuildRef { id: String::new(), pipeline, number }).await.map(|found| {
-                        self.update(|books, now| books.searched(&mut search, Vec::from_iter(found), 1, now));
+                    unless_gone(self.provider.get_by_number(&unreserved(), &pipeline, number).await).map(|found| {
+                        self.update(|books, now| books.surveyed(&mut survey, Vec::from_iter(found), 1, now));
                         true
                     })
                 }
                 _ => {
-                    let mut walk = Walk::new(self, search.scope.clone(), Pace::CatchUp);
-                    walk.read_with(|books, builds, pages, now| books.searched(&mut search, builds, pages, now)).await
+                    let mut walk = Walk::new(self, survey.scope.clone(), Pace::CatchUp);
+                    walk.read_with(|books, builds, pages, now| books.surveyed(&mut survey, builds, pages, now)).await
                 }
             };
             let failed = outcome.is_err();
-            self.update(|books, now| books.end_search(&search, outcome, now));
+            self.update(|books, now| books.end_survey(&survey, outcome, now));
             if failed {
                 self.rest(Instant::now(), 2).await;
             }
@@ -236,20 +226,13 @@ impl Shared {
             let wanted = self.update(|books, now| books.followed.take_want(now, now + 2 * books.plan.interval));
             let Some(wanted) = wanted else { continue };
             let sent = Instant::now();
-            match self.get(&wanted).await {
+            match unless_gone(self.provider.get(&unreserved(), &wanted).await) {
                 Ok(Some(build)) => self.update(|books, now| books.absorb(build, Source::Direct, now)),
                 Ok(None) => self.update(|books, now| books.missed(&wanted.id, sent, now)),
                 Err(error) => {
                     tracing::debug!(pipeline = wanted.pipeline, number = wanted.number, %error, "cannot read a build")
                 }
             }
-        }
-    }
-
-    async fn get(&self, build: &BuildRef) -> Result<Option<Build>> {
-        match self.provider.get(&unreserved(), build).await {
-            Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
-            outcome => outcome.map(Some),
         }
     }
 
