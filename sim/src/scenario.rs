@@ -12,27 +12,27 @@ use crate::{
     text::{self, duration, some_duration},
 };
 
-/// The start state of a simulator: pipelines, tokens, limits and faults.
+/// The start state of a simulator: pipelines, tokens, limits and faults. It is written as YAML.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Scenario {
     /// Default `acme`.
-    pub organization: String,
+    pub(crate) organization: String,
     /// The Azure DevOps project. Default `shop`.
-    pub project: String,
+    pub(crate) project: String,
     /// Decides which calls meet a fault with a probability, and which webhooks are lost, repeated or late.
-    pub seed: u64,
+    pub(crate) seed: u64,
     /// Default: one token, `sim-token`, with every scope.
-    pub tokens: Vec<Token>,
+    pub(crate) tokens: Vec<Token>,
     /// Default: [`Limits::real`].
     pub limits: Option<Limits>,
     /// Behaviour that varies.
-    pub settings: Settings,
+    pub(crate) settings: Settings,
     /// Faults that are there from the start.
-    pub faults: Vec<Fault>,
+    pub(crate) faults: Vec<Fault>,
     /// Where to send events.
-    pub webhooks: Vec<Webhook>,
+    pub(crate) webhooks: Vec<Webhook>,
     pub(crate) pipelines: Vec<Pipeline>,
     pub(crate) builds: Vec<crate::Push>,
     pub(crate) clusters: Vec<Cluster>,

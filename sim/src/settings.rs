@@ -10,6 +10,7 @@ use crate::text::duration;
 /// Whose API to speak.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Provider {
     /// Buildkite's REST API v2.
     Buildkite,

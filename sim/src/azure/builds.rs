@@ -73,7 +73,8 @@ fn validate(pipeline: &Pipeline, order: &Order) -> Result<(), Reply> {
         let message = format!("You can't set the following variables ({names}): they are not settable at queue time.");
         return Err(error(400, "PipelineValidationException", &message));
     }
-    let branch_exists = text::branch_allowed(pipeline.branch_configuration.as_deref().unwrap_or(""), &order.branch);
+    let branch_exists = !order.branch.trim().is_empty()
+        && text::branch_allowed(pipeline.branch_configuration.as_deref().unwrap_or(""), &order.branch);
     let causes = [
         pipeline.yaml_error.clone(),
         unknown(&order.parameters, &pipeline.parameters).map(|names| format!("Unexpected parameter '{names}'")),

@@ -87,6 +87,8 @@ async fn queueing_keeps_trigger_info_and_drops_tags() {
         (json!({"parameters": r#"{"B":"1"}"#}), json!("PipelineValidationException")),
         (json!({"templateParameters": {"q": "1"}}), json!("BuildRequestValidationFailedException")),
         (json!({"sourceVersion": "HEAD"}), json!("BuildRequestValidationFailedException")),
+        (json!({"sourceBranch": ""}), json!("BuildRequestValidationFailedException")),
+        (json!({"sourceBranch": "refs/heads/"}), json!("BuildRequestValidationFailedException")),
         (json!({"parameters": {"A": "1"}}), Value::Null),
     ] {
         let refused = queue(body).await;

@@ -101,6 +101,7 @@ impl Api {
             Provider::Buildkite => request.bearer_auth(&self.secret),
             Provider::AzureDevOps if method == "GET" => request.basic_auth("", Some(&self.secret)),
             Provider::AzureDevOps => request.basic_auth("", Some(&self.secret)).query(&[("api-version", "7.1")]),
+            other => panic!("no way to sign in at {other:?}"),
         }
     }
 
