@@ -9,16 +9,14 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::create::Outgoing;
-use super::decide::{Plan, Slot, decide};
+use super::decide::{Plan, Slot, decide, followed};
 use super::facts::{Answer, Errand};
 use super::memory::Memory;
 use super::perform::Runner;
 use super::{Controller, gather};
-use crate::api::{Activity, BuildRequest, BuildRequestStatus, Key, Owner, Phase, Stage, has_finalizer, reason};
+use crate::api::{BuildRequest, BuildRequestStatus, Key, Owner, Phase, Stage, has_finalizer, reason};
 use crate::controller::connection::Connection;
 use crate::controller::runtime::{Attempt, Board, Next, Reconciled, WriteError};
-use crate::provider::State;
-use crate::tracker::Known;
 
 impl Controller {
     pub(super) async fn reconcile(&self, key: Key, memory: Option<Memory>) -> Next<Memory> {
@@ -131,7 +129,7 @@ impl Controller {
 
     fn track(&self, key: &Key, plan: &Plan, connection: Option<Arc<Connection>>, memory: &mut Memory) {
         let owner = Owner::Request(key.clone());
-        let known = known(&plan.status);
+        let known = followed(&plan.status);
         let following = connection.filter(|_| known.is_some());
         if let Some(before) = memory.following.take()
             && following.as_ref().is_none_or(|now| !Arc::ptr_eq(now, &before))
@@ -193,7 +191,7 @@ impl Controller {
         let is_same_build = before.build.as_ref().is_some_and(|old| old.id == build.id);
         match before.current.as_ref().map(|run| &run.stage) {
             Some(Stage::Creating(_)) if !is_same_build => connection.metrics.build_created(&build.pipeline),
-            Some(Stage::Following(_)) if is_same_build && known(after).is_none() => {
+            Some(Stage::Following(_)) if is_same_build && followed(after).is_none() => {
                 let lag = build.finished_at.and_then(|at| connection.provider.now().duration_since(at).try_into().ok());
                 lag.into_iter().for_each(|lag| connection.metrics.status_lag(lag));
             }
@@ -212,21 +210,4 @@ impl Controller {
 /// Whether the object is deleted and only someone else's finalizer keeps it.
 fn is_let_go(request: &BuildRequest) -> bool {
     request.metadata.deletion_timestamp.is_some() && !has_finalizer(&request.metadata)
-}
-
-/// The build that is to be followed, as the status has it.
-fn known(status: &BuildRequestStatus) -> Option<Known> {
-    let state = match &status.current.as_ref()?.stage {
-        Stage::Following(following) => match following.activity {
-            Activity::Scheduled => State::Scheduled,
-            Activity::Running => State::Running,
-            Activity::Blocked => State::Blocked,
-            Activity::Canceling => State::Canceling,
-            Activity::Unknown => State::Unknown,
-        },
-        Stage::Retrying(_) => State::Failed,
-        _ => return None,
-    };
-    let build = status.build.as_ref()?;
-    Some(Known { reference: build.into(), created_at: build.created_at, finished_at: build.finished_at, state })
 }

@@ -11,6 +11,7 @@ use super::case::{Case, assert_says, bed};
 on_both_providers!(
     a_run_can_be_cancelled_suspended_and_timed_out,
     a_failure_is_retried_up_to_the_limit,
+    a_waiting_retry_follows_the_build_that_a_person_reopens,
     a_gate_opens_only_for_its_approval_and_only_with_the_grant,
 );
 
@@ -95,6 +96,23 @@ async fn a_failure_is_retried_up_to_the_limit(provider: Provider) {
         assert_eq!(attempts(&case), 1);
     };
     join!(jobs, too_few, whole_build, hopeless, called_off);
+}
+
+async fn a_waiting_retry_follows_the_build_that_a_person_reopens(provider: Provider) {
+    let bed = &bed(provider).start().await;
+    let image = Case::apply(bed, "image", "{pipeline: held}").await;
+    image.passes(1).await;
+    let spec = "{pipeline: held, dependsOn: [{name: image}], retry: {limit: 1, backoff: 0s, scope: Build}}";
+    let (deploy, build) = Case::start(bed, "deploy", spec).await;
+    image.rerun("again").await;
+    image.follows(2).await;
+    bed.sim.end_step(build.id, "work", 1).unwrap();
+    deploy.is("Retrying/DependencyNotReady", 1).await;
+
+    bed.sim.retry(build.id).unwrap();
+    deploy.is("Running", 1).await;
+    image.passes(2).await;
+    deploy.passes(1).await;
 }
 
 async fn a_gate_opens_only_for_its_approval_and_only_with_the_grant(provider: Provider) {

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::draft::Draft;
 use super::{approve, deliver, retry, stop};
-use crate::api::{Activity, End, Following, Problem, Stage, reason};
+use crate::api::{Activity, BuildRequestStatus, End, Following, Problem, Stage, reason};
 use crate::controller::outcome;
 use crate::controller::request::facts::{Answer, Call};
 use crate::controller::runtime::Progress;
 use crate::provider::{Build, State};
-use crate::tracker::Seen;
+use crate::tracker::{Known, Seen};
 
 /// Makes `build` the run's build.
 pub(super) fn begin(draft: &mut Draft, build: Arc<Build>) {
@@ -85,4 +85,24 @@ fn activity(state: State) -> Activity {
         State::Canceling => Activity::Canceling,
         _ => Activity::Unknown,
     }
+}
+
+/// The build that is to be followed, as the status has it.
+pub(in crate::controller::request) fn followed(status: &BuildRequestStatus) -> Option<Known> {
+    let run = status.current.as_ref()?;
+    let state = match &run.stage {
+        Stage::Following(following) => match following.activity {
+            Activity::Scheduled => State::Scheduled,
+            Activity::Running => State::Running,
+            Activity::Blocked => State::Blocked,
+            Activity::Canceling => State::Canceling,
+            Activity::Unknown => State::Unknown,
+        },
+        // Until its successor is created, a person can reopen it.
+        Stage::Retrying(_) => State::Failed,
+        Stage::Waiting {} if run.retries.is_some() => State::Failed,
+        _ => return None,
+    };
+    let build = status.build.as_ref()?;
+    Some(Known { reference: build.into(), created_at: build.created_at, finished_at: build.finished_at, state })
 }

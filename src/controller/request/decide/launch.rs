@@ -31,6 +31,9 @@ pub(super) fn announce(draft: &mut Draft) {
 /// Gets a build for the run that is wanted, or says why not yet.
 pub(super) fn start(draft: &mut Draft) {
     let is_retry = draft.stage() == Some(&Stage::Waiting {}) && draft.retries() > 0;
+    if is_retry && retry::yields_to(draft, draft.seen.clone()) {
+        return super::advance(draft);
+    }
     if is_retry && (draft.stop().is_some() || draft.deleted_at().is_some() || desired::is_superseded(draft)) {
         retry::give_up(draft);
         return super::advance(draft);
@@ -57,7 +60,7 @@ pub(super) fn start(draft: &mut Draft) {
     } else if waiting.stalled || waiting.reason == reason::DEPENDENCY_NOT_READY && retry::is_overdue(draft) {
         retry::give_up(draft);
         super::advance(draft);
-    } else {
+    } else if !draft.brief {
         draft.delay = Some(Problem::new(&waiting.reason, waiting.message));
     }
 }
@@ -126,6 +129,11 @@ fn try_start(
     checks::last_refusal(draft)?;
     *cleared = true;
     checks::slot(draft)?;
+    // Not after the permit: retries that each held one while they waited for another could use up the budget for good.
+    if is_retry && retry::yields_to_a_last_look(draft, account)? {
+        super::advance(draft);
+        return Ok(());
+    }
     let Answer::Permit { permit, marker } = checks::answer(draft, Errand::Permit(account.id.clone()))? else {
         return Err(Hold::Waiting(checks::preparing()));
     };

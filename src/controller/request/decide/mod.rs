@@ -22,6 +22,7 @@ use std::time::Duration;
 
 use self::desired::Demand;
 use self::draft::Draft;
+pub(super) use self::follow::followed;
 pub(super) use self::lifetime::held_seat;
 use super::facts::{Answer, Errand, Facts, SharedPermit};
 use crate::admission::{Seat, Wish};

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use super::checks::Hold;
 use super::draft::{Draft, elapsed, later};
 use super::{checks, desired, follow, stop};
 use crate::api::{End, Problem, RetryScope, Retrying, Stage, reason};
-use crate::controller::request::facts::{Answer, Call};
+use crate::controller::request::facts::{Account, Answer, Call, Errand};
 use crate::controller::runtime::Progress;
 use crate::provider::{Build, State};
 use crate::tracker::Seen;
@@ -33,14 +34,20 @@ pub(super) fn is_old_failure(draft: &Draft, build: &Build) -> bool {
         && retried.is_some_and(|retried| build.finished_at.is_none_or(|finished| finished <= retried))
 }
 
+/// Goes back to the failed build if `look` shows that it has moved on. That is so also if a person has retried it: a
+/// second build beside it is the last thing we want.
+pub(super) fn yields_to(draft: &mut Draft, look: Option<Seen>) -> bool {
+    match look {
+        Some(Seen::Gone) => follow::gone(draft),
+        Some(Seen::Build(build)) if !is_old_failure(draft, &build) => follow::observe(draft, &build),
+        _ => return false,
+    }
+    true
+}
+
 pub(super) fn step(draft: &mut Draft, retrying: &Retrying) {
-    match draft.seen.clone() {
-        Some(Seen::Gone) => return follow::gone(draft),
-        // Also if a person has retried it meanwhile: a second build beside it is the last thing we want.
-        Some(Seen::Build(build)) if !is_old_failure(draft, &build) => {
-            return follow::observe(draft, &build);
-        }
-        _ => {}
+    if yields_to(draft, draft.seen.clone()) {
+        return;
     }
     let is_due = draft.has_lasted(Duration::ZERO, elapsed(draft.facts.now, retrying.not_before));
     let may_be_sent = is_due && retrying.scope == RetryScope::FailedJobs;
@@ -55,23 +62,24 @@ pub(super) fn step(draft: &mut Draft, retrying: &Retrying) {
     }
 }
 
-/// Looks at the failed build once more first: the tracker may not know yet that a person has reopened it.
+/// Hands over to `launch`. The longest waits are spent here, where `timeout` still applies.
 fn rebuild(draft: &mut Draft) {
-    // A long wait is spent here, where the failed build is still followed.
     draft.delay = suspension(draft).or_else(|| draft.outage());
-    if draft.delay.is_some() {
-        return;
+    if draft.delay.is_none() {
+        draft.enter(Stage::Waiting {});
     }
-    let Some(build) = &draft.status.build else { return };
-    match draft.call(Call::Fetch(build.into()), None) {
-        Progress::Done(Answer::Build(Some(build)), _) if !is_old_failure(draft, &build) => {
-            draft.fresh = Some(build.clone());
-            follow::observe(draft, &build);
-        }
-        Progress::Done(..) => draft.enter(Stage::Waiting {}),
-        Progress::Failed(problem) => draft.delay = Some(problem),
-        Progress::Pending(_) => {}
+}
+
+/// Looks at the failed build itself before a new one is made, because the tracker can be slow to see it reopened.
+pub(super) fn yields_to_a_last_look(draft: &mut Draft, account: &Account) -> Result<bool, Hold> {
+    let Some(failed) = &draft.status.build else { return Ok(false) };
+    let fetch = Errand::Provider(account.id.clone(), Call::Fetch(failed.into()));
+    let Answer::Build(Some(build)) = checks::answer(draft, fetch)? else { return Ok(false) };
+    let yields = yields_to(draft, Some(Seen::Build(build.clone())));
+    if yields {
+        draft.fresh = Some(build);
     }
+    Ok(yields)
 }
 
 fn retry_jobs(draft: &mut Draft, retrying: &Retrying) {

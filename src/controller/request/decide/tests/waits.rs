@@ -6,6 +6,7 @@ use crate::api::{Key, Owner};
 use crate::controller::connection::Readiness;
 use crate::controller::request::decide::Slot;
 use crate::controller::request::dependency::{Dependency, DependencyState};
+use crate::controller::request::facts::Errand;
 use crate::provider::{ErrorKind, State};
 
 const FROM_IMAGE: &str = "inputs: [{name: IMAGE, from: {output: {request: image, key: digest}}}]";
@@ -79,6 +80,52 @@ fn a_retry_does_not_keep_for_ever_the_slot_that_its_dependency_may_need() {
     world.settle().build_is(State::Failed).settle().dependencies = image(DependencyState::Working);
     assert!(matches!(world.pass(GIVE_UP).expect("Retrying/DependencyNotReady", 1).slot, Slot::Hold(_)));
     assert_eq!(world.pass(10).expect("Failed/BuildFailed!", 1).slot, Slot::None);
+}
+
+/// A retry of the whole build that is due, and waits for its dependency.
+fn waiting_retry() -> World {
+    let mut world = World::new("dependsOn: [{name: image}], retry: {limit: 1, backoff: 0s, scope: Build}");
+    world.dependencies = image(ready("1"));
+    world.settle().build_is(State::Failed).dependencies = image(DependencyState::Working);
+    world.expect("Retrying/DependencyNotReady", 1);
+    world
+}
+
+#[test]
+fn a_retry_that_waits_for_a_dependency_or_the_budget_sees_a_person_reopen_the_build() {
+    for (state, want) in [(State::Running, "Running/Running"), (State::Passed, "Passed/Passed")] {
+        let mut world = waiting_retry();
+        world.restart().build_is(state).expect(want, 1).dependencies = image(ready("1"));
+        world.expect(want, 1);
+
+        let mut world = waiting_retry();
+        world.dependencies = image(ready("1"));
+        for _ in 0..5 {
+            world.pass(1).reconcile();
+            world.answer(|errand| !matches!(errand, Errand::Permit(_)));
+        }
+        assert_eq!(world.says(), "Retrying/RateLimited");
+        world.build_is(state).sweep();
+        world.expect(want, 1);
+    }
+}
+
+#[test]
+fn a_retry_that_has_waited_does_not_rely_on_the_tracker_alone() {
+    let mut world = waiting_retry();
+    world.build_is(State::Running).dependencies = image(ready("1"));
+    for _ in 0..9 {
+        world.reconcile();
+        world.answer(|_| true);
+    }
+    assert_eq!((world.says().as_str(), world.made.len()), ("Running/Running", 1));
+}
+
+#[test]
+fn deleting_a_retry_that_waits_cancels_a_build_that_was_reopened() {
+    let mut world = waiting_retry();
+    world.build_is(State::Running).sweep();
+    assert_eq!(world.delete().expect("Canceling/Canceling", 1).made[0].build.state, State::Canceling);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::admission::{Grants, Standing};
 use crate::api::{BuildRequest, BuildRequestStatus, FINALIZER, Key, Mirrored, Problem, Stage, to_json};
 use crate::controller::connection::{ConnectionState, Readiness};
 use crate::controller::request::decide::draft::{elapsed, later};
-use crate::controller::request::decide::{Plan, Slot, decide};
+use crate::controller::request::decide::{Plan, Slot, decide, followed};
 use crate::controller::request::dependency::Dependency;
 use crate::controller::request::facts::{Account, AccountId, Answer, Call, Create, Errand, Facts};
 use crate::controller::runtime::{Board, Progress};
@@ -248,18 +248,16 @@ impl World {
         // Through JSON, as the API server keeps it.
         self.request.status = Some(serde_json::from_value(to_json(&plan.status)).unwrap());
         self.request.metadata.finalizers = plan.finalizer.then(|| vec![FINALIZER.into()]);
-        self.is_gone = plan.delete || !plan.finalizer && self.request.metadata.deletion_timestamp.is_some();
+        if plan.delete || self.request.metadata.deletion_timestamp.is_some() {
+            self.delete();
+        }
     }
 
     pub fn act(&mut self, plan: Plan, board: Board<Errand, Answer>) {
         self.slot = plan.slot;
         self.notices.extend(plan.notices.into_iter().map(|notice| notice.what.reason));
-        match plan.status.current.map(|run| run.stage) {
-            Some(Stage::Following(_) | Stage::Retrying(_)) => {
-                self.process.seen = plan.fresh.map(Seen::Build).or(self.process.seen.take());
-            }
-            _ => self.process.seen = None,
-        }
+        let seen = plan.fresh.map(Seen::Build).or(self.process.seen.take());
+        self.process.seen = seen.filter(|_| followed(&plan.status).is_some());
         let mut before = std::mem::take(&mut self.process.errands);
         for (errand, period) in board.into_asked() {
             let known = before.iter().position(|running| running.errand == errand).map(|at| before.swap_remove(at));
@@ -306,11 +304,8 @@ impl World {
 
     /// The tracker looks at the build that the status names.
     pub fn sweep(&mut self) {
-        let status = self.status();
-        if let (Some(build), Some(Stage::Following(_) | Stage::Retrying(_))) =
-            (status.build, status.current.map(|run| run.stage))
-        {
-            let found = self.made.iter().find(|made| made.build.reference.id == build.id);
+        if let Some(known) = followed(&self.status()) {
+            let found = self.made.iter().find(|made| made.build.reference == known.reference);
             self.process.seen = Some(found.map_or(Seen::Gone, |made| Seen::Build(Arc::new(made.build.clone()))));
         }
     }
