@@ -1,12 +1,20 @@
 //! What the object holds on to and for how long: its slot, its finalizer and its own existence.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
+
 use super::draft::{Draft, elapsed};
 use super::{Plan, Slot, desired, doubt, stop, summary};
 use crate::admission::Seat;
 use crate::api::{
     BuildRequestSpec, BuildRequestStatus, ConnectionKind, ConnectionRef, DeletionPolicy, Key, NextRun, Run, Span, Stage,
 };
+use crate::controller::delay::Delay;
 use crate::controller::runtime::Notice;
+
+/// Unlike a note, artifacts are worth sitting out the outage of a store for.
+const FAILING_MIRROR_KEEPS_FOR: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) fn conclude(mut draft: Draft) -> Plan {
     note_next_run(&mut draft);
@@ -15,7 +23,7 @@ pub(super) fn conclude(mut draft: Draft) -> Plan {
     let is_owed = draft.mirroring.is_some() || draft.annotating.is_some();
     let has_work = seat.is_some() || is_owed || matches!(draft.stage(), Some(Stage::Finishing(_)));
     let finalizer = has_work && !lets_go(&mut draft);
-    let delete = !has_work && has_expired(&mut draft);
+    let delete = has_expired(&mut draft);
     summary::write(&mut draft);
 
     let slot = match (seat.filter(|_| finalizer), draft.wish.take()) {
@@ -114,7 +122,7 @@ fn lets_go(draft: &mut Draft) -> bool {
 fn has_expired(draft: &mut Draft) -> bool {
     let (Some(ttl), Some(Stage::Ended(ending))) = (draft.spec.ttl_after_finished, draft.stage()) else { return false };
     let (ended_at, request) = (ending.at, draft.facts.request);
-    if draft.pending.is_some() || draft.deleted_at().is_some() {
+    if draft.pending.is_some() || draft.deleted_at().is_some() || awaits_follow_up(draft, ended_at) {
         return false;
     }
     if desired::would_be_put_back(&request.metadata) {
@@ -127,4 +135,15 @@ fn has_expired(draft: &mut Draft) -> bool {
         return false;
     }
     draft.has_passed(ended_at, ttl.0) && !draft.facts.has_dependents
+}
+
+/// Whether a follow-up keeps a request past its time to live. One that fails may do so for ever, so it is left to the
+/// deletion, which tries a while longer and then gives up aloud.
+fn awaits_follow_up(draft: &mut Draft, ended_at: Timestamp) -> bool {
+    let awaits_mirror = match draft.mirroring {
+        None => false,
+        Some(Delay::UnderWay(_)) => true,
+        Some(Delay::Failing(_)) => !draft.has_passed(ended_at, FAILING_MIRROR_KEEPS_FOR),
+    };
+    awaits_mirror || matches!(draft.annotating, Some(Delay::UnderWay(_)))
 }

@@ -300,6 +300,34 @@ fn the_time_to_live_counts_from_the_end_and_spares_what_git_owns() {
 }
 
 #[test]
+fn a_follow_up_that_keeps_failing_does_not_outlast_the_time_to_live_for_ever() {
+    let annotation: fn(&Errand) -> bool = |errand| matches!(errand, Errand::Provider(_, Call::Annotate(..)));
+    let mirror: fn(&Errand) -> bool = |errand| matches!(errand, Errand::Provider(_, Call::Mirror { .. }));
+    for (broken, kept_for) in [(annotation, 60), (mirror, 24 * 3600)] {
+        let mut world = running("ttlAfterFinished: 1m, artifacts: {blocking: false}");
+        world.broken = broken;
+        world.build_is(State::Passed).expect(PASSED, 1).pass(kept_for - 1).settle();
+        assert_eq!(world.request.metadata.deletion_timestamp, None, "{kept_for}");
+        assert!(!world.pass(1).settle().pass(GIVE_UP - 1).settle().is_gone, "{kept_for}");
+        assert!(world.pass(1).settle().is_gone && world.notices.contains(&"GaveUp".into()), "{kept_for}");
+    }
+}
+
+#[test]
+fn the_time_to_live_waits_for_a_follow_up_that_is_only_slow() {
+    for (spec, is_mirror) in [("", false), ("artifacts: {blocking: false}", true)] {
+        let mut world = running(spec);
+        world.edit("ttlAfterFinished: 0s").build_is(State::Passed).sweep();
+        for _ in 0..3 {
+            world.pass(24 * 3600).reconcile();
+            world.answer(|errand| is_mirror && matches!(errand, Errand::Provider(_, Call::Annotate(..))));
+        }
+        assert_eq!((world.says().as_str(), &world.request.metadata.deletion_timestamp), (PASSED, &None), "{spec}");
+        assert!(world.settle().is_gone, "{spec}");
+    }
+}
+
+#[test]
 fn history_keeps_the_last_ten_runs() {
     let mut world = World::new("");
     for run in 1..=13 {
