@@ -6,7 +6,7 @@ use std::sync::Arc;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use kube::core::{Selector, SelectorExt};
 
-use crate::api::{AccessRule, Verb, one_line};
+use crate::api::{AccessRule, Verb, one_line, short_branch};
 
 /// What somebody wants to do it to.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -126,10 +126,6 @@ impl Field {
             GlobSet::empty()
         })
     }
-}
-
-fn short_branch(branch: &str) -> &str {
-    branch.strip_prefix("refs/heads/").unwrap_or(branch)
 }
 
 /// What one connection grants one namespace. A refusal tells only what was asked: the rules may name other tenants.

@@ -5,6 +5,7 @@
 
 #![expect(clippy::duplicated_attributes, reason = "several printer columns have the same type")]
 
+mod branch;
 mod connection;
 mod duration;
 mod followup;
@@ -21,6 +22,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::CustomResourceExt;
 
+pub(crate) use self::branch::*;
 pub(crate) use self::connection::*;
 pub(crate) use self::duration::*;
 pub(crate) use self::followup::*;

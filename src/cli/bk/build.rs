@@ -6,10 +6,11 @@ use clap::builder::NonEmptyStringValueParser;
 use futures::TryStreamExt;
 use jiff::Timestamp;
 
-use super::names::{BuildName, full_sha, short_branch, user_id};
+use super::names::{BuildName, full_sha, user_id};
 use super::view::{self, Shown, announce, headline};
 use super::wait::{Logs, Waiting};
 use super::{Account, Listing, OfBuild, job, printer};
+use crate::api::short_branch;
 use crate::buildkite::{self, Build, BuildFilter, BuildState, Client, NewBuild, Person};
 use crate::cli::flags::WhatToBuild;
 use crate::cli::input::{one_of, pair, time};
@@ -169,7 +170,8 @@ impl List {
     async fn run(self, account: &Account) -> anyhow::Result<()> {
         let printer = printer::<Build>(&self.listing.format)?;
         // A build that was created with a full ref keeps it as its branch, so both spellings are asked for.
-        let mut branches: Vec<_> = self.branch.iter().flat_map(|typed| [typed.trim(), short_branch(typed)]).collect();
+        let mut branches: Vec<_> =
+            self.branch.iter().flat_map(|typed| [typed.trim(), short_branch(typed.trim())]).collect();
         branches.dedup();
         let filter = BuildFilter {
             pipeline: self.pipeline,
@@ -202,7 +204,7 @@ impl Create {
         let WhatToBuild { branch, commit, message, env, meta_data } = self.what;
         let build = NewBuild {
             // Under its full ref, the branch would match none of the steps that are meant for it.
-            branch: branch.map(|branch| short_branch(&branch).into()),
+            branch: branch.map(|branch| short_branch(branch.trim()).into()),
             commit,
             message,
             author: Some(author).filter(|author| *author != Person::default()),

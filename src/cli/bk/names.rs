@@ -99,11 +99,6 @@ pub(super) fn full_sha(text: &str) -> Result<String, &'static str> {
     }
 }
 
-/// `main` for `refs/heads/main`: Buildkite compares branches as text.
-pub(super) fn short_branch(text: &str) -> &str {
-    text.trim().strip_prefix("refs/heads/").unwrap_or(text.trim())
-}
-
 /// An id as it is; for a step key or label, the id of its latest attempt.
 pub(super) async fn job_id(client: &Client, key: &BuildKey, name: &str) -> anyhow::Result<String> {
     let name = name.trim();

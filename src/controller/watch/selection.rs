@@ -6,7 +6,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use parking_lot::RwLock;
 
 use crate::admission::{Ask, Grants};
-use crate::api::{BuildWatchSpec, Problem, Verb, WatchMode, short_hash, to_json};
+use crate::api::{BuildWatchSpec, Problem, Verb, WatchMode, short_branch, short_hash, to_json};
 use crate::provider::{Build, Query};
 use crate::tracker::Selector;
 
@@ -44,7 +44,7 @@ pub(super) fn selector(
 ) -> Result<Selector, Problem> {
     let scope = Query {
         pipeline: pipeline.map(String::from),
-        branch: spec.branch.as_deref().map(|branch| branch.strip_prefix("refs/heads/").unwrap_or(branch).into()),
+        branch: spec.branch.as_deref().map(|branch| short_branch(branch).into()),
         commit: spec.commit.as_deref().map(str::to_ascii_lowercase),
         meta_data: spec.meta_data.clone(),
         ..Query::default()

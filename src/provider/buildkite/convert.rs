@@ -3,7 +3,7 @@
 use tokio::time::Instant;
 
 use super::stamp;
-use crate::api::Style;
+use crate::api::{Style, short_branch};
 use crate::buildkite as bk;
 use crate::provider::{
     Annotation, Artifact, Availability, Build, BuildRef, Error, ErrorKind, Job, JobState, Order, Query, State, Which,
@@ -111,7 +111,8 @@ pub(super) fn new_build(order: &Order) -> bk::NewBuild {
     let options = order.buildkite.clone().unwrap_or_default();
     let pull_request = options.pull_request.as_ref();
     let mut build = bk::NewBuild {
-        branch: Some(order.branch.clone()),
+        // Buildkite compares branches as text: under its long name, a build would skip the steps for `main` and pass.
+        branch: Some(short_branch(&order.branch).into()),
         commit: order.commit.clone(),
         message: order.message.clone(),
         author: order.author.clone().map(|author| bk::Person { id: None, name: author.name, email: author.email }),

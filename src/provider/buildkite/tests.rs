@@ -165,6 +165,13 @@ async fn the_latest_build_of_an_identity_can_be_neither_faked_nor_hidden() {
 }
 
 #[tokio::test]
+async fn a_branch_is_built_under_its_short_name() {
+    let (_sim, provider, _) = start(HELD);
+    let build = create(&provider, Order { branch: "refs/heads/main".into(), ..order("web", "m1") }).await.unwrap();
+    assert_eq!(build.branch, "main");
+}
+
+#[tokio::test]
 async fn lists_what_a_query_asks_for_and_leaves_out_a_bad_row() {
     let (sim, provider, claim) = start(HELD);
     sim.add_pipeline("{slug: gated, steps: [{block: {}}]}").unwrap();

@@ -1,0 +1,12 @@
+//! The two spellings of a branch.
+
+/// `main` for `refs/heads/main`. A branch that is named like another ref keeps its prefix, so as not to pass for it.
+pub(crate) fn short_branch(branch: &str) -> &str {
+    branch.strip_prefix("refs/heads/").filter(|short| !short.starts_with("refs/")).unwrap_or(branch)
+}
+
+#[test]
+fn only_a_branch_loses_its_prefix() {
+    let refs = ["main", "refs/heads/release/1", "refs/tags/v1", "refs/heads/refs/tags/v1"];
+    assert_eq!(refs.map(short_branch), ["main", "release/1", "refs/tags/v1", "refs/heads/refs/tags/v1"]);
+}
