@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use url::Url;
 
 use super::input::variable;
@@ -15,6 +15,7 @@ pub(super) const BUILDKITE_TOKEN: &str = "BUILDKITE_API_TOKEN";
 pub(super) const BUILDKITE_ENDPOINT: &str = "BUILDKITE_REST_API_ENDPOINT";
 pub(super) const AZURE_TOKEN: &str = "AZURE_DEVOPS_EXT_PAT";
 pub(super) const AZURE_URL: &str = "AZURE_DEVOPS_URL";
+const AZURE_ORGANIZATION: &str = "AZURE_DEVOPS_ORGANIZATION";
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Account(Destination);
@@ -92,6 +93,17 @@ impl Account {
 
     pub fn provider(self, token: Credentials) -> Result<Arc<dyn Provider>> {
         provider::connect(&self.0, token, Settings::default()).map_err(anyhow::Error::msg)
+    }
+}
+
+/// Reads `[ORGANIZATION/]PROJECT`.
+pub(super) fn azure_project(text: &str) -> Result<(String, &str)> {
+    match text.split('/').collect::<Vec<_>>()[..] {
+        [organization, project] => Ok((organization.into(), project)),
+        [project] => variable(AZURE_ORGANIZATION)
+            .map(|organization| (organization, project))
+            .with_context(|| format!("name the organization: write ORGANIZATION/PROJECT, or set {AZURE_ORGANIZATION}")),
+        _ => bail!("name the project as ORGANIZATION/PROJECT, not by its URL; an address goes in {AZURE_URL}"),
     }
 }
 

@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::Context;
 use futures::StreamExt;
 
-use super::account::Account;
+use super::account::{Account, azure_project};
 use super::output::{self, Progress, usage};
 use crate::api::{BuildStatus, Span};
 use crate::followup::{self, ArchiveSettings, Setback, Source};
@@ -34,7 +33,7 @@ pub(super) struct Args {
     #[arg(long, env = "BUILDKITE_ORGANIZATION_SLUG", hide_env_values = true, value_name = "SLUG")]
     organization: Option<String>,
     /// Index this Azure DevOps project instead
-    #[arg(long, value_name = "ORGANIZATION/PROJECT")]
+    #[arg(long, value_name = "[ORGANIZATION/]PROJECT")]
     azure_devops: Option<String>,
     /// Only this pipeline
     #[arg(long)]
@@ -73,9 +72,8 @@ impl Tuning {
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let account = match (&args.azure_devops, &args.organization) {
         (Some(project), _) => {
-            let (organization, project) =
-                project.split_once('/').context("--azure-devops takes ORGANIZATION/PROJECT").map_err(usage)?;
-            Account::of_user(organization, Some(project))
+            let (organization, project) = azure_project(project).map_err(usage)?;
+            Account::of_user(&organization, Some(project))
         }
         (None, Some(organization)) => Account::of_user(organization, None),
         (None, None) => {

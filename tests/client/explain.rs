@@ -123,6 +123,8 @@ fn says_what_is_wrong() {
         ("explain log.gz", 2, "is compressed with gzip; pass its text, as in `gzip -dc FILE | kiteline explain -`"),
         ("explain - < logs.zip", 2, "standard input: it is compressed with zip"),
         ("explain -", 0, "the log has no text"),
+        ("index --memory-dir mistyped --azure-devops shop", 2, "or set AZURE_DEVOPS_ORGANIZATION"),
+        ("index --memory-dir mistyped --azure-devops https://ci.test/acme/shop", 2, "not by its URL"),
         ("search x --memory-dir mistyped", 2, "there is no memory in mistyped"),
         ("search x --memory-dir damaged", 0, "the memory is empty"),
         ("search x --memory-dir memory", 0, "no build matches, of 3"),

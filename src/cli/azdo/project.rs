@@ -1,12 +1,10 @@
 //! Which project to talk to, and how.
 
 use crate::azure::{Auth, Client, Config};
-use crate::cli::account::{AZURE_TOKEN, AZURE_URL};
+use crate::cli::account::{AZURE_TOKEN, AZURE_URL, azure_project};
 use crate::cli::input::variable;
 use crate::cli::output::usage;
 use crate::transport::Credentials;
-
-const ORGANIZATION: &str = "AZURE_DEVOPS_ORGANIZATION";
 
 #[derive(clap::Args)]
 pub(super) struct Project {
@@ -20,18 +18,7 @@ pub(super) struct Project {
 
 impl Project {
     pub(super) fn client(&self) -> anyhow::Result<Client> {
-        let (organization, project) = match self.project.split('/').collect::<Vec<_>>()[..] {
-            [organization, project] => (Some(organization.to_owned()), project),
-            [project] => (variable(ORGANIZATION), project),
-            _ => {
-                return Err(usage(
-                    "name the project as ORGANIZATION/PROJECT, not by its URL; an address goes in --url",
-                ));
-            }
-        };
-        let organization = organization.ok_or_else(|| {
-            usage(format!("name the organization: write ORGANIZATION/PROJECT, or set {ORGANIZATION}"))
-        })?;
+        let (organization, project) = azure_project(&self.project).map_err(usage)?;
         if variable(AZURE_TOKEN).is_none() {
             return Err(usage(format!("there is no token: set {AZURE_TOKEN} to a personal access token")));
         }
