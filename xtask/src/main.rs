@@ -4,6 +4,7 @@ mod bench;
 mod cargo;
 mod chaos_command;
 mod generate;
+mod package;
 
 use std::collections::BTreeSet;
 use std::io::IsTerminal;
@@ -37,6 +38,8 @@ enum Task {
     Chaos(chaos_command::Args),
     /// Measure speed and memory, each beside its target and a baseline
     Bench(bench::Args),
+    /// Install the committed kiteline from Git and from its package, and run a request with each
+    Package,
     /// Write the generated files: CRDs, the plain manifest and the reference pages
     Generate,
     /// Print the path of each tool, installing those that are missing
@@ -54,6 +57,7 @@ async fn main() -> Result<()> {
         Task::Interop { args } => interop(&args),
         Task::Chaos(args) => chaos_command::run(args).await,
         Task::Bench(args) => bench::run(args).await,
+        Task::Package => package::run().await,
         Task::Generate => generate::run().await,
         Task::Tools { names } => print_tools(&names),
     }

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: the release build on a real control plane, each figure beside its target and a baseline.
 
 mod failover;
+mod failures;
 mod latency;
 mod mirror;
 mod poller;
@@ -16,6 +17,8 @@ use clap::ValueEnum;
 
 use self::report::Report;
 use crate::cargo;
+
+const AS_SHIPPED: [&str; 3] = ["--release", "--features", "embeddings"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,9 +45,9 @@ enum Part {
 pub async fn run(args: Args) -> Result<()> {
     let Some(binary) = &args.binary else {
         // The simulator runs in this process, so this has to be a release build as well.
-        let binary = cargo::build_kiteline(&["--release"])?;
+        let binary = cargo::build_kiteline(&AS_SHIPPED)?;
         let mut again = cargo::command();
-        again.args(["run", "--release", "--bin", "xtask", "--"]).args(std::env::args_os().skip(1));
+        again.arg("run").args(AS_SHIPPED).args(["--bin", "xtask", "--"]).args(std::env::args_os().skip(1));
         return cargo::run(again.arg("--binary").arg(binary));
     };
     let (binary, mut report) = (std::path::absolute(binary)?, Report::begin());
@@ -55,11 +58,7 @@ pub async fn run(args: Args) -> Result<()> {
             Part::Failover => failover::run(&binary, &mut report).await?,
             Part::Throughput => throughput::run(&binary, &mut report).await?,
             Part::Mirror => mirror::run(&binary, &mut report).await?,
-            Part::Failures => {
-                let passed =
-                    cargo::command().args(["bench", "--features", "embeddings", "--bench", "failures"]).status()?;
-                report.missed.extend((!passed.success()).then(|| "excerpts and search".into()));
-            }
+            Part::Failures => failures::run(&binary, &mut report).await?,
         }
     }
     ensure!(report.missed.is_empty(), "targets missed: {}", report.missed.join("; "));

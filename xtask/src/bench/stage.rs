@@ -22,6 +22,7 @@ pub const SCENARIO: &str = "
 pipelines:
 - {slug: held, steps: [{key: test, hold: true}, {key: gate, block: {}}]}
 - {slug: quick, steps: [{key: test, duration: 1s, artifacts: [{path: app.tgz, size: 1000}]}]}
+- {slug: failing, steps: [{key: test, exit_status: 1, log: 'error: no space left on device'}]}
 ";
 const PATIENCE: Duration = Duration::from_secs(1800);
 
