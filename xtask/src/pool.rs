@@ -8,7 +8,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-pub use crate::OPERATOR_NAMESPACE;
+use crate::OPERATOR_NAMESPACE;
 use crate::chart::Rendered;
 use crate::cluster::{KITELINE_KINDS, text};
 use crate::plane::Plane;

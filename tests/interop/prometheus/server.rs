@@ -25,7 +25,7 @@ impl Prometheus {
             "job_name": "kiteline",
             "scrape_interval": "1s",
             "honor_labels": true,
-            "static_configs": [{"targets": targets, "labels": {"namespace": xtask::pool::OPERATOR_NAMESPACE}}],
+            "static_configs": [{"targets": targets, "labels": {"namespace": xtask::OPERATOR_NAMESPACE}}],
         }]});
         fs::write(directory.path().join("prometheus.yml"), config.to_string()).unwrap();
         let mut command = tools::PROMETHEUS.command().unwrap();
