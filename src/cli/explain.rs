@@ -22,7 +22,7 @@ const COMPRESSED: [(&[u8], &str, &str); 5] = [
     (b"\x28\xB5\x2F\xFD", "zstd", "zstd -dc"),
     (b"BZh91AY", "bzip2", "bzip2 -dc"),
 ];
-const HEAD_BYTES: u64 = 8;
+const HEAD_BYTES: u64 = 512;
 
 pub(super) fn run(Args { file }: Args) -> anyhow::Result<ExitCode> {
     let excerpt = if file == Path::new("-") { of_stream(io::stdin().lock()) } else { of_file(&file) };
@@ -51,14 +51,18 @@ fn of_stream(mut log: impl Read) -> io::Result<String> {
     excerpt::of_reader(plain_head(&mut log)?.as_slice().chain(log))
 }
 
-/// The first bytes of a log that is not compressed.
+/// The first bytes of a log, unless they show that it is wrapped in something else.
 fn plain_head(log: impl Read) -> io::Result<Vec<u8>> {
     let mut head = Vec::new();
     log.take(HEAD_BYTES).read_to_end(&mut head)?;
-    match COMPRESSED.iter().find(|(start, ..)| head.starts_with(start)) {
-        None => Ok(head),
-        Some((_, format, unpack)) => Err(io::Error::other(format!(
-            "it is compressed with {format}; pass its text, as in `{unpack} FILE | kiteline explain -`"
-        ))),
-    }
+    let (wrapping, unpack) = match COMPRESSED.iter().find(|(start, ..)| head.starts_with(start)) {
+        Some((_, format, unpack)) => (format!("compressed with {format}"), *unpack),
+        None if is_buildkite_reply(&String::from_utf8_lossy(&head)) => ("Buildkite's JSON".into(), "jq -r .content"),
+        None => return Ok(head),
+    };
+    Err(io::Error::other(format!("it is {wrapping}; pass its text, as in `{unpack} FILE | kiteline explain -`")))
+}
+
+fn is_buildkite_reply(head: &str) -> bool {
+    head.starts_with('{') && ["/jobs/", "/log\"", "\"content\":"].iter().all(|part| head.contains(part))
 }

@@ -8,9 +8,8 @@ use regex::bytes::Regex;
 const TORN_LINE: usize = 4096;
 
 /// What is left of a timestamp or a colour when a tail starts inside it.
-static TORN_ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
-    super::any_of(&[r"^[_bkdt;=0-9]*\x07", r"^(?:\[[0-9;]*|[0-9]*;[0-9;]*|3[0-9]|9[0-7])m", r"^[-0-9T:.]*[0-9]Z "])
-});
+static TORN_ESCAPE: LazyLock<Regex> =
+    LazyLock::new(|| super::any_of(&[r"^[_bkdt;=0-9]*\x07", r"^(?:\[[0-9;]*|[0-9]*;[0-9;]*)m", r"^[-0-9T:.]*[0-9]Z "]));
 
 /// Decodes `tail`. If it `was_cut` from something longer, its first line is dropped: it may hold the second half of a
 /// credential, which no rule would know for one.

@@ -15,13 +15,19 @@ static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
     ])
 });
 
+/// Plugins and scripts write "🚨 Error:" too, and then go on. These words are the Buildkite agent's own.
+static COMMAND_ENDED: LazyLock<Regex> =
+    LazyLock::new(|| any_of(&[r"^(?u:🚨) ?Error: .*\bThe (?:.* )?command (?:hook )?(?:exited with|was interrupted)"]));
+
+/// The job has outlived whatever failed before this line.
+static FRESH_START: LazyLock<Regex> =
+    LazyLock::new(|| any_of(&[RUNNING, r"^##\[warning\]RetryHelper encountered task failure"]));
+
+const RUNNING: &str = r"^~~~ Running (?:commands?|(?:batch )?script|.* command hook)$";
+
 /// The last thing that the agent writes before the command's own output.
 static OPENING: LazyLock<Regex> = LazyLock::new(|| {
-    any_of(&[
-        r"^~~~ Running (?:commands?|(?:batch )?script|.* command hook)$",
-        r"^##\[section\]Starting: ",
-        r"^=+ Starting Command Output =+$",
-    ])
+    any_of(&[RUNNING, r"^##\[warning\]RetryHelper ", r"^##\[section\]Starting: ", r"^=+ Starting Command Output =+$"])
 });
 
 /// Marks that fold a log in the provider's viewer, and other lines that are not the command's.
@@ -29,17 +35,21 @@ static MARK: LazyLock<Regex> = LazyLock::new(|| {
     any_of(&[
         r"^\^\^\^ \+\+\+$",
         r"^~~~ ",
-        r"^(?:---|\+\+\+) :[\w+-]+:",
+        r"^--- :[\w+-]+:",
+        r"^(?:Task {9}|Description {2}|Version {6}|Author {7}|Help {9}): ",
         r"^##\[(?:section|debug|endgroup)\]",
         r"^##vso\[",
     ])
 });
 
+/// BuildKit's step and time, before each line of a `RUN`.
+static STEP_PREFIX: LazyLock<Regex> = LazyLock::new(|| any_of(&[r"^#\d+ \d+\.\d+(?: |$)"]));
+
 /// One line of the failed command's output.
 pub(super) struct Line<'log> {
     /// As it was printed.
     pub text: &'log str,
-    /// Without indentation, and with one space between words.
+    /// What the rules see: see [`plain`].
     pub plain: String,
     /// The program told the provider that this is an error.
     pub flagged: bool,
@@ -48,8 +58,7 @@ pub(super) struct Line<'log> {
 /// The output of the first command that failed, up to and with the agent's line that says so. For a log without such
 /// a line, all of it.
 pub(super) fn failed_command(lines: &[String]) -> Vec<Line<'_>> {
-    let closing = lines.iter().position(|line| CLOSING.is_match(line.as_bytes()));
-    let (start, end) = closing.map_or((0, lines.len()), |closing| {
+    let (start, end) = closing(lines).map_or((0, lines.len()), |closing| {
         let opening = lines[..closing].iter().rposition(|line| OPENING.is_match(line.as_bytes()));
         let more_errors = lines[closing + 1..].iter().take_while(|line| line.starts_with("##[error]")).count();
         (opening.map_or(0, |opening| opening + 1), closing + 1 + more_errors)
@@ -60,10 +69,22 @@ pub(super) fn failed_command(lines: &[String]) -> Vec<Line<'_>> {
             let tags = ["##[error]", "##[warning]", "##[command]", "##[group]"];
             let text = tags.iter().find_map(|tag| line.strip_prefix(tag)).unwrap_or(line);
             let flagged = line.starts_with("##[error]") && !CLOSING.is_match(line.as_bytes());
-            Line { text, plain: squeeze(text), flagged }
+            Line { text, plain: plain(text), flagged }
         })
         .filter(|line| !line.plain.is_empty())
         .collect()
+}
+
+/// Where the agent reports the failure that ended the job.
+fn closing(lines: &[String]) -> Option<usize> {
+    let first = |rule: &Regex, from| (from..lines.len()).find(|&at| rule.is_match(lines[at].as_bytes()));
+    let start = lines.iter().rposition(|line| FRESH_START.is_match(line.as_bytes())).unwrap_or(0);
+    first(&COMMAND_ENDED, start).or_else(|| first(&CLOSING, start)).or_else(|| first(&CLOSING, 0))
+}
+
+/// `text` as its program wrote it, squeezed.
+pub(super) fn plain(text: &str) -> String {
+    squeeze(&text[STEP_PREFIX.find(text.as_bytes()).map_or(0, |prefix| prefix.end())..])
 }
 
 /// `text` without indentation, and with one space between words.

@@ -9,6 +9,7 @@
 //! assert_eq!(kiteline::excerpt::of_bytes(log), "error: no space left on device");
 //! ```
 
+mod blocks;
 mod decode;
 mod frame;
 mod mask;
@@ -36,7 +37,7 @@ pub fn of_bytes(log: &[u8]) -> String {
     let tail = &log[log.len().saturating_sub(TAIL_BYTES)..];
     let text = decode::text(tail, tail.len() == TAIL_BYTES);
     let mut lines = terminal::lines(&text);
-    mask::private_keys(&mut lines);
+    blocks::hide(&mut lines);
     select::excerpt(&frame::failed_command(&lines))
 }
 
@@ -59,9 +60,16 @@ pub fn of_reader(mut log: impl Read) -> io::Result<String> {
 /// The lines of an excerpt that name an error.
 pub(crate) fn error_lines(excerpt: &str) -> impl Iterator<Item = &str> {
     excerpt.lines().filter(|line| {
-        let plain = frame::squeeze(line);
+        let plain = frame::plain(line);
         signs::opens_report(&plain) || signs::mentions_error(&plain)
     })
+}
+
+/// An excerpt without the commands and the exit statuses, which every failure of a job has in common. If it has nothing
+/// else, all of it.
+pub(crate) fn substance(excerpt: &str) -> String {
+    let lines: Vec<_> = excerpt.lines().filter(|line| !line.starts_with("$ ") && !signs::is_relay(line)).collect();
+    if lines.is_empty() { excerpt.to_owned() } else { lines.join("\n") }
 }
 
 /// The last line of an excerpt that does more than pass on an exit status.

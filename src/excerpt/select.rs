@@ -14,6 +14,9 @@ const REPORT_LINES: usize = 17;
 const MENTION_LINES: usize = 12;
 /// How far from the end a mention of an error counts.
 const NEAR_END: usize = 60;
+/// How far into a report its verdict is looked for, and the lines that it gets besides those of the report.
+const VERDICT_WITHIN: usize = 200;
+const VERDICT_LINES: usize = 4;
 /// The last lines say how the command ended, and are always shown.
 const LAST_LINES: usize = 2;
 /// The characters that each line keeps, and those that it gets if there is room.
@@ -63,21 +66,37 @@ pub(super) fn excerpt(output: &[Line]) -> String {
     page.render()
 }
 
-/// Where the cause most likely is: the first failure that is reported, or else the first error near the end.
+/// The lines of the likeliest cause, the most telling first.
 fn cause(lines: &[&Line]) -> Vec<usize> {
-    let opens_report = |line: &Line| line.flagged || signs::opens_report(&line.plain);
-    let near_end = lines.len().saturating_sub(NEAR_END)..lines.len();
-    let report = lines.iter().position(|line| opens_report(line)).map(|at| (at, REPORT_LINES));
-    let mention =
-        || near_end.into_iter().find(|&at| signs::mentions_error(&lines[at].plain)).map(|at| (at, MENTION_LINES));
-    let Some((first, length)) = report.or_else(mention) else { return Vec::new() };
-
+    let Some((first, length)) = start_of_cause(lines) else { return Vec::new() };
     let mut in_report = true;
     let following = (first + 1..lines.len()).filter(|&at| {
-        in_report = if in_report { !signs::is_success(&lines[at].plain) } else { opens_report(lines[at]) };
+        in_report =
+            if in_report { !signs::is_success(&lines[at].plain) } else { is_reported(lines, at) || lines[at].flagged };
         in_report
     });
-    std::iter::once(first).chain(following).take(length).collect()
+    let following: Vec<_> = following.take(VERDICT_WITHIN).collect();
+    let verdict = following.iter().position(|&at| signs::is_verdict(&lines[at].plain));
+    let verdict = verdict.iter().flat_map(|&verdict| following[verdict..].iter().take(VERDICT_LINES));
+    [first].iter().chain(verdict).chain(following.iter().take(length - 1)).copied().collect()
+}
+
+/// Where the cause starts, and how many lines it gets. The surer a sign, the further from the end it counts.
+fn start_of_cause(lines: &[&Line]) -> Option<(usize, usize)> {
+    let all = 0..lines.len();
+    // Some tasks flag all that a program writes to standard error.
+    let report = all.clone().find(|&at| is_reported(lines, at)).or_else(|| all.clone().find(|&at| lines[at].flagged));
+    let mention = || {
+        let mut near_end = lines.len().saturating_sub(NEAR_END)..lines.len();
+        let before_diagnostics = || all.rev().find(|&at| signs::is_last_gasp(&lines[at].plain));
+        near_end.find(|&at| signs::mentions_error(&lines[at].plain)).or_else(before_diagnostics)
+    };
+    report.map(|at| (at, REPORT_LINES)).or_else(|| Some((mention()?, MENTION_LINES)))
+}
+
+fn is_reported(lines: &[&Line], at: usize) -> bool {
+    let (line, next) = (&lines[at].plain, lines.get(at + 1));
+    signs::opens_report(line) || next.is_some_and(|next| signs::opens_report_with(line, &next.plain))
 }
 
 /// The lines to show, by their place in the output. Always within the limits.

@@ -35,6 +35,7 @@ static REPORT: LazyLock<Regex> = LazyLock::new(|| {
         // Compilers, linkers, linters and deployment tools.
         r"^\S+:\d+(?::\d+)?:(?: fatal)? error\b", // GCC, Clang, javac, GHC, Swift, mypy
         r"^error\[E\d+\]",                        // rustc
+        r"^e: \S+\.kts?:",                        // kotlinc
         r"\berror [A-Z]{2,4}\d{3,5}:",            // tsc, MSBuild
         r"^\[(?:ERROR|error)\] \S+:\[?\d+",       // Maven, sbt
         r"undefined reference to ",               // ld
@@ -45,6 +46,9 @@ static REPORT: LazyLock<Regex> = LazyLock::new(|| {
         r"^(?u:│) Error: ", // Terraform
     ])
 });
+
+/// pytest shows a test's source before this, and Jest its console.
+static VERDICT: LazyLock<Regex> = LazyLock::new(|| any_of(&[r"^E \S", r"^(?u:●) "]));
 
 static ERROR: LazyLock<Regex> = LazyLock::new(|| {
     any_of(&[
@@ -81,6 +85,21 @@ static SUCCESS: LazyLock<Regex> =
 /// The line opens the report of something that fails a build, however much output follows it.
 pub(super) fn opens_report(line: &str) -> bool {
     REPORT.is_match(line.as_bytes())
+}
+
+/// The same for a line that only the next one tells from a passing remark, as rustc's errors without a code.
+pub(super) fn opens_report_with(line: &str, next: &str) -> bool {
+    line.starts_with("error: ") && next.starts_with("--> ")
+}
+
+/// Within a report, the line begins to say what went wrong.
+pub(super) fn is_verdict(line: &str) -> bool {
+    VERDICT.is_match(line.as_bytes()) && line != "● Console"
+}
+
+/// Helm, kubectl, Terraform and many other commands end with such a line.
+pub(super) fn is_last_gasp(line: &str) -> bool {
+    line.starts_with("Error: ") && !is_relay(line)
 }
 
 /// The line speaks of an error of its own. Builds that pass print these too, so it counts only near the end.

@@ -20,7 +20,7 @@ static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
 /// The lines of `text` that are not blank, without trailing white space.
 pub(super) fn lines(text: &str) -> Vec<String> {
     let mut screen = VecDeque::new();
-    for raw in text.split('\n') {
+    for raw in text.split(if text.contains('\n') { '\n' } else { '\r' }) {
         let start = TIMESTAMP.find(raw.as_bytes()).map_or(0, |stamp| stamp.end());
         let (line, moved_up) = draw(&raw[start..]);
         screen.truncate(screen.len().saturating_sub(moved_up.min(SCREEN_LINES)));
@@ -37,12 +37,25 @@ pub(super) fn lines(text: &str) -> Vec<String> {
 
 /// Without a terminal, many programs print each state of a progress bar on a line of its own.
 fn redraws(previous: &str, line: &str) -> bool {
-    fn words(line: &str) -> impl Iterator<Item = &str> {
-        let is_unit = |word: &str| word.len() < 4 && word.ends_with(['B', 'b', 's']) || word.len() < 2;
-        line.split(|c: char| !c.is_alphabetic()).filter(move |word| !is_unit(word))
-    }
-    let is_progress = |line: &str| PROGRESS.is_match(line.as_bytes()) && !super::signs::mentions_error(line);
-    words(previous).eq(words(line)) && is_progress(line) && is_progress(previous)
+    words(previous).eq(words(line)) && progress_label(line).is_some_and(|label| Some(label) == progress_label(previous))
+}
+
+/// Units such as "MiB" are no words.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    const UNITS: [&str; 7] = ["kb", "mb", "gb", "kib", "mib", "gib", "ms"];
+    let is_unit = |word: &str| word.len() < 2 || UNITS.iter().any(|unit| word.eq_ignore_ascii_case(unit));
+    text.split(|c: char| !c.is_alphabetic()).filter(move |word| !is_unit(word))
+}
+
+/// What a line shows the progress of, from its first word to its last before the measure. A number in there tells the
+/// rows of a table apart, as in "shard 2 coverage 95%".
+fn progress_label(line: &str) -> Option<Vec<&str>> {
+    let measure = PROGRESS.find(line.as_bytes()).filter(|_| !super::signs::mentions_error(line))?;
+    let is_word = |part: &&str| words(part).next().is_some();
+    let parts = line[..measure.start()].split_whitespace().skip_while(|part| !is_word(part));
+    let mut label: Vec<_> = parts.collect();
+    label.truncate(label.iter().rposition(is_word).map_or(0, |last| last + 1));
+    Some(label)
 }
 
 /// What an escape sequence does to the text.

@@ -29,6 +29,15 @@ fn shows_what_a_terminal_would() {
             "Receiving: 1% 900 KiB\nReceiving: 99% 2 MiB\nResolving: 5%",
             "Receiving: 99% 2 MiB\nResolving: 5%",
         ),
+        ("rows of a table", "shard 1 coverage 42%\nshard 2 coverage 95%", "shard 1 coverage 42%\nshard 2 coverage 95%"),
+        (
+            "rows by name",
+            "/dev/sda1 is 100% full\n/dev/sda2 is 12% full",
+            "/dev/sda1 is 100% full\n/dev/sda2 is 12% full",
+        ),
+        ("redraw with a clock", "#5 1.2 Fetching 10%\n#5 1.9 Fetching 80%", "#5 1.9 Fetching 80%"),
+        ("rows by a short name", "web-1 cpu 99%\nweb-2 cpu 3%", "web-1 cpu 99%\nweb-2 cpu 3%"),
+        ("only returns", "one\rtwo\r", "one\ntwo"),
         ("backspace", "spin |\x08/\x08ok", "spin ok"),
         ("reordering and controls", "a\u{202E}b\u{9B}c\x00d\x07", "abcd"),
         ("unfinished escape", "one\x1b]0;title\ntwo\x1b[", "one\ntwo"),
@@ -36,6 +45,7 @@ fn shows_what_a_terminal_would() {
         ("starts in a colour", "1;31mone", "one"),
         ("starts in Azure's stamp", "04:05.1234567Z one", "one"),
         ("starts with a duration", "3m 20s elapsed", "3m 20s elapsed"),
+        ("starts with minutes", "30m timeout reached", "30m timeout reached"),
         ("only boilerplate", "==========", "=========="),
     ] {
         assert_eq!(of_bytes(log.as_bytes()), want, "{case}");
@@ -93,6 +103,50 @@ fn keeps_to_the_failed_task_on_azure_devops() {
     let excerpt = of_bytes(stamped.as_bytes());
     assert!(excerpt.starts_with("./test.sh\nthe schema is out of date\n"), "{excerpt}");
     assert!(excerpt.ends_with("cleaning 200\nBash exited with code '1'."), "{excerpt}");
+}
+
+#[test]
+fn shows_the_failure_that_ended_the_job() {
+    let (ended, exited) = ("🚨 Error: The command exited with status 1", "Bash exited with code '1'.");
+    let retry = "##[warning]RetryHelper encountered task failure, will retry (attempt #: 1 out of 2) after 1000 ms";
+    for (case, log, want) in [
+        (
+            "a plugin went on",
+            format!("🚨 Error: no cache\n~~~ Running commands\nquota\n{ended}"),
+            format!("quota\n{ended}"),
+        ),
+        (
+            "a script went on",
+            format!("🚨 Error: no cache\nquota\n{ended}\nbye"),
+            format!("🚨 Error: no cache\nquota\n{ended}"),
+        ),
+        ("an opened section", format!("+++ :x: Over quota\n{ended}"), format!("+++ :x: Over quota\n{ended}")),
+        (
+            "a retried task",
+            format!("slow\n##[error]{exited}\n{retry}\nquota\n##[error]{exited}"),
+            format!("quota\n{exited}"),
+        ),
+        ("a later task was retried", format!("quota\n##[error]{exited}\n{retry}\nclean"), format!("quota\n{exited}")),
+        ("a task's banner", format!("Task         : Bash\nquota\n##[error]{exited}"), format!("quota\n{exited}")),
+    ] {
+        assert_eq!(of_bytes(log.as_bytes()), want, "{case}");
+    }
+}
+
+#[test]
+fn finds_a_cause_that_other_output_buries() {
+    let (source, console) = (numbered("    step", 40), numbered("console.log", 40));
+    for (case, log, want) in [
+        ("before diagnostics", "Error: UPGRADE FAILED: timed out".into(), "Error: UPGRADE FAILED: timed out"),
+        ("rustc without a code", "error: cannot find macro\n --> a.rs:4:5".into(), "error: cannot find macro"),
+        ("inside BuildKit", "#9 12.3 a.c:4:2: error: unknown type".into(), "error: unknown type"),
+        ("all is flagged", numbered("##[error]layer", 40) + "##[error]a.ts(3,1): error TS2304: no", "error TS2304"),
+        ("a long test", format!("== FAILURES ==\n__ test_sum __\n{source}E   assert 4 == 5"), "assert 4 == 5"),
+        ("a loud test", format!("FAIL a.test.js\n● Console\n{console}● cart › adds\nExpected: 5"), "Expected: 5"),
+    ] {
+        let excerpt = of_bytes(format!("{log}\n{}", numbered("after", 100)).as_bytes());
+        assert!(excerpt.contains(want), "{case}: {excerpt}");
+    }
 }
 
 #[test]
@@ -201,6 +255,29 @@ fn masks_credentials() {
         ("helm --registry-password @@ push", "hunter2".into()),
         ("curl -s -u bot:@@ example.com", "hunter2".into()),
         ("docker login -u bot -p @@ example.com", "hunter2".into()),
+        ("-H 'Authorization: @@'", random.clone()),
+        ("-H 'Authorization: SSWS @@'", random.clone()),
+        ("map[Authorization:[Basic @@]]", "dXNlcjpwYXNz".into()),
+        ("{'Cookie': '@@'}", "session=abc".into()),
+        (r#"patch "{\"password\":\"@@\"}""#, "hunter".into()),
+        (r#"{"name":"DB_PASSWORD","value":"@@"}"#, "hunter".into()),
+        (r#"<add key="ClearTextPassword" value="@@" />"#, "hunter".into()),
+        ("<password>@@</password>", "hunter".into()),
+        (r#"{"auth":@@}"#, r#""dXNlcjpwYXNz""#.into()),
+        ("tls.key: @@", format!("LS0tLS1CRUdJTi{random}")),
+        ("deploy --password @@ now", "'two words'".into()),
+        (r#"~ password = [REDACTED] -> @@"#, r#""new""#.into()),
+        ("postgres://app:@@@db/main", "p/ss".into()),
+        ("app:@@@tcp(db:3306)/main", "hunter".into()),
+        ("mysql -u root -p@@ -h db", "hunter".into()),
+        ("az login -u id -p=@@", "hunter".into()),
+        ("aws configure set aws_secret_access_key @@", "abc/def".into()),
+        ("ConvertTo-SecureString @@ -AsPlainText", r#""two words""#.into()),
+        ("+ echo @@ | docker login --password-stdin", "hunter".into()),
+        ("keytool -storepass @@", "hunter".into()),
+        ("PASS=@@", "hunter".into()),
+        ("STRIPE_KEY=@@", "hunter".into()),
+        ("db_password_prod=@@", "hunter".into()),
         ("key @@ end", format!("-----BEGIN {0}-----\n{random}\n-----END {0}-----", "RSA PRIVATE KEY")),
     ] {
         let want = template.replacen("@@", "[REDACTED]", 1);
@@ -222,6 +299,10 @@ fn leaves_what_only_mentions_credentials() {
         "git@example.com:acme/web.git at 0123456789abcdef0123456789abcdef01234567",
         "https://example.com:8443/path@v1",
         "npm_config_registry is unset",
+        "failed to refresh access_token: connection refused",
+        "could not read Password: terminal prompts disabled",
+        "failed authorization: access denied",
+        "the flag --token is required",
     ] {
         assert_eq!(mask(text), text);
     }
@@ -234,6 +315,20 @@ fn hides_a_private_key_that_lost_either_end() {
     for log in [format!("{}{body}{}", edge("BEGIN"), edge("END")), edge("BEGIN") + &body, body.clone() + &edge("END")] {
         let excerpt = of_bytes(format!("{log}bad key file").as_bytes());
         assert!(!excerpt.contains("Ab1+") && excerpt.ends_with("bad key file"), "{excerpt}");
+    }
+}
+
+#[test]
+fn hides_a_credential_on_the_lines_after_its_name() {
+    let key = |line: &str| format!("\"-----BEGIN {0}-----\\n\" +\n{line}\"-----END {0}-----\"", "PRIVATE KEY");
+    for log in [
+        "- name: DB_PASSWORD\n  value: Ab1+".to_owned(),
+        "\"name\": \"API_TOKEN\",\n\"value\": \"Ab1+\"".into(),
+        "password: |-\n  Ab1+\n  Ab1+".into(),
+        key(&format!("\"{}\\n\" +\n", "Ab1+".repeat(16))),
+    ] {
+        let excerpt = of_bytes(format!("{log}\n- name: REGION\n  value: north").as_bytes());
+        assert!(!excerpt.contains("Ab1+") && excerpt.ends_with("value: north"), "{excerpt}");
     }
 }
 

@@ -115,6 +115,7 @@ fn says_what_is_wrong() {
     let dir = remembered();
     fs::write(dir.path().join("log.gz"), [&[0x1F, 0x8B, 8][..], &[b'x'; TAIL_BYTES]].concat()).unwrap();
     fs::write(dir.path().join("logs.zip"), b"PK\x03\x04 and so on").unwrap();
+    fs::write(dir.path().join("log.json"), r#"{"url":"https://ci.test/builds/1/jobs/a/log","content":"x"}"#).unwrap();
     fs::create_dir(dir.path().join("damaged")).unwrap();
     fs::write(dir.path().join("damaged/builds-v1.sqlite"), "not a database, by any stretch").unwrap();
     for (arguments, want_code, want) in [
@@ -122,6 +123,7 @@ fn says_what_is_wrong() {
         ("explain memory", 2, "Is a directory"),
         ("explain log.gz", 2, "is compressed with gzip; pass its text, as in `gzip -dc FILE | kiteline explain -`"),
         ("explain - < logs.zip", 2, "standard input: it is compressed with zip"),
+        ("explain log.json", 2, "it is Buildkite's JSON; pass its text, as in `jq -r .content"),
         ("explain -", 0, "the log has no text"),
         ("index --memory-dir mistyped --azure-devops shop", 2, "or set AZURE_DEVOPS_ORGANIZATION"),
         ("index --memory-dir mistyped --azure-devops https://ci.test/acme/shop", 2, "not by its URL"),
