@@ -50,7 +50,7 @@ pub struct Query {
     pub branch: Option<String>,
     /// The commit's hash or its start, in any case.
     pub commit: Option<String>,
-    /// How the latest attempt ended.
+    /// How the latest attempt ended. [`Outcome::Failed`] also matches a build of which an earlier attempt failed.
     pub state: Option<Outcome>,
     /// What started the build, in any case.
     pub source: Option<String>,

@@ -8,6 +8,7 @@ use super::store::{self, Stored};
 use super::vectors::Vectors;
 use super::words::{self, Term};
 use super::{Found, Hit, Mode, Outcome, Query};
+use crate::excerpt;
 
 /// How many builds go on to the second step, by words and again by meaning, beyond those asked for.
 const SHORTLIST: usize = 100;
@@ -22,7 +23,7 @@ const UNRELATED: f32 = 0.15;
 
 const SIMILAR_LIMIT: usize = 3;
 /// Either of these scores makes two failures alike. To a sentence model, any two logs have much in common.
-const SIMILAR_WORDS: f32 = 0.3;
+const SIMILAR_WORDS: f32 = 0.45;
 const SIMILAR_MEANING: f32 = 0.8;
 
 /// Whether the builds of a pipeline and branch may be shown.
@@ -61,7 +62,12 @@ pub(super) fn similar(db: &mut Connection, mode: Mode, scope: &str, id: &str, vi
     let Some(Stored { entry, vectors, .. }) = store::find(&db, scope, id)? else { return Ok(Vec::new()) };
     let failed_at = entry.failed_at.unwrap_or(entry.build.finished_at).as_millisecond();
     let meaning = vectors.and_then(Vectors::of_excerpt).filter(|_| mode != Mode::Keyword);
-    let query = Query { limit: SIMILAR_LIMIT, mode, scope: Some(scope.to_owned()), ..Query::new(entry.build.excerpt) };
+    let query = Query {
+        limit: SIMILAR_LIMIT,
+        mode,
+        scope: Some(scope.to_owned()),
+        ..Query::new(excerpt::substance(&entry.build.excerpt))
+    };
     Ok(rank(&db, &query, meaning.as_ref(), Goal::SameFailure { before: failed_at, visible })?.hits)
 }
 
@@ -121,7 +127,8 @@ fn scan(db: &Connection, query: &Query, meaning: Option<&Vectors>, goal: Goal) -
 
     let mut builds = db.prepare(
         "SELECT id, pipeline, finished_at, CASE WHEN model = :model THEN signs END, branch FROM builds NOT INDEXED
-         WHERE (:before IS NULL OR failed_at < :before) AND (:state IS NULL OR state = :state)
+         WHERE (:before IS NULL OR failed_at < :before)
+           AND (:state IS NULL OR state = :state OR :state = 'failed' AND failed_at IS NOT NULL)
            AND (:source IS NULL OR source = :source) AND (:branch IS NULL OR branch = :branch)
            AND (:commit IS NULL OR substr(revision, 1, length(:commit)) = :commit)
          ORDER BY id",

@@ -87,6 +87,8 @@ fn finds_a_silent_death_by_its_exit_status() {
     memory.insert(&[Record { exit_status: Some(137), ..failed(1, "Killed") }, failed(2, "Killed")]).unwrap();
     memory.insert(&[Record { finished_at: at(9), ..passed(1) }]).unwrap();
     assert_eq!(search(&memory, "ran out of memory"), [1]);
+    let failures = memory.search(&Query { state: Some(Outcome::Failed), ..Query::new("killed") }).unwrap();
+    assert_eq!(failures.hits.len(), 2, "a failure that a retry cured is still one");
 }
 
 #[test]
@@ -187,6 +189,19 @@ fn similar_gives_three_earlier_failures_of_the_same_kind() {
     builds.extend([failed(5, REFUSED), Record { message: DISK_FULL.into(), ..passed(6) }, failed(9, "")]);
     memory.insert(&builds).unwrap();
     for (id, want) in [("7", vec![4, 3, 2]), ("1", vec![]), ("5", vec![]), ("9", vec![]), ("unknown", vec![])] {
+        assert_eq!(numbers(&memory.similar("acme", id, Mode::default(), all).unwrap()), want, "{id}");
+    }
+}
+
+#[test]
+fn the_same_command_and_exit_status_do_not_make_failures_similar() {
+    let (_dir, memory) = open();
+    let framed = |cause| format!("$ ./deploy.sh --wait\n{cause}\n🚨 Error: The command exited with status 1");
+    let causes = ["quota exceeded", "certificate has expired", "Segmentation fault", "quota exceeded"];
+    memory
+        .insert(&(1..).zip(causes).map(|(number, cause)| failed(number, &framed(cause))).collect::<Vec<_>>())
+        .unwrap();
+    for (id, want) in [("2", vec![]), ("3", vec![]), ("4", vec![1])] {
         assert_eq!(numbers(&memory.similar("acme", id, Mode::default(), all).unwrap()), want, "{id}");
     }
 }

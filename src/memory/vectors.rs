@@ -20,7 +20,9 @@ impl Vectors {
         let mut passages = vec![format!("{} {} {subject}", build.pipeline, build.failed_job)];
         let errors = excerpt::error_lines(&build.excerpt).take(ERROR_LINES).chain(codes::meanings(build));
         let last_words = excerpt::last_words(&build.excerpt).unwrap_or_default();
-        for passage in [build.excerpt.clone(), errors.collect::<Vec<_>>().join("\n"), last_words.to_owned()] {
+        for passage in
+            [excerpt::substance(&build.excerpt), errors.collect::<Vec<_>>().join("\n"), last_words.to_owned()]
+        {
             if !passage.is_empty() && !passages.contains(&passage) {
                 passages.push(passage);
             }

@@ -32,26 +32,36 @@ fn logchunks() -> Vec<Record> {
 /// BM25 over the last 30 lines puts a same failure first for this many of the data set's 79 queries.
 const BM25_REPEATS: usize = 76;
 
-/// Of the failures for which some earlier ones of the repository are the same and some are not, for how many a same
-/// one comes first.
-fn repeats_found(memory: &Memory, mode: Mode) -> usize {
+/// For each log that has earlier ones in its repository: whether some of those are the same failure, whether all are,
+/// and, if any is listed as similar, whether the first is the same.
+fn look_ups(memory: &Memory, mode: Mode) -> Vec<(bool, bool, Option<bool>)> {
     let varying = Regex::new(r"\b[0-9a-f]{7,}\b|\d+").unwrap();
     let kind = |log: &Log| varying.replace_all(&clean(&log.chunk).join("\n"), "0").into_owned();
     let kinds: Vec<_> = LOGS.iter().map(|log| (log, kind(log))).collect();
-    let (mut queries, mut found) = ([0; 2], [0; 2]);
-    for (log, kind) in &kinds {
+    let look_up = |(log, kind): &(&Log, String)| {
         let earlier = kinds.iter().filter(|(other, _)| other.repo == log.repo && number(other) < number(log));
         let (same, different): (Vec<_>, Vec<_>) = earlier.partition(|(_, other)| other == kind);
-        if !same.is_empty() && !different.is_empty() {
-            let hits = memory.similar("ci", &log.id, mode, |pipeline, _| pipeline == log.repo).unwrap();
-            let first_is_same = hits.first().is_some_and(|hit| same.iter().any(|(other, _)| other.id == hit.build.id));
-            queries[usize::from(log.held_out)] += 1;
-            found[usize::from(log.held_out)] += usize::from(first_is_same);
-        }
-    }
-    println!("{mode:?}: repeats, development and held out: {found:?} of {queries:?}");
-    assert_eq!(queries.iter().sum::<usize>(), 79);
-    found.iter().sum()
+        let hits = memory.similar("ci", &log.id, mode, |pipeline, _| pipeline == log.repo).unwrap();
+        let first_is_same = hits.first().map(|hit| same.iter().any(|(other, _)| other.id == hit.build.id));
+        (same.len() + different.len() > 0).then_some((!same.is_empty(), different.is_empty(), first_is_same))
+    };
+    kinds.iter().filter_map(look_up).collect()
+}
+
+/// Of the failures for which some earlier ones are the same and some are not, for how many a same one comes first.
+fn repeats_found(memory: &Memory, mode: Mode) -> usize {
+    let look_ups = look_ups(memory, mode);
+    let repeats: Vec<_> = look_ups.iter().filter(|(some_same, all_same, _)| *some_same && !all_same).collect();
+    let found = repeats.iter().filter(|(.., first_is_same)| *first_is_same == Some(true)).count();
+    let new: Vec<_> = look_ups.iter().filter(|(some_same, ..)| !some_same).collect();
+    let matched = new.iter().filter(|(.., first_is_same)| first_is_same.is_some()).count();
+    println!(
+        "{mode:?}: {found} of {} repeats found; {matched} of {} new failures get a match",
+        repeats.len(),
+        new.len()
+    );
+    assert_eq!(repeats.len(), 79);
+    found
 }
 
 #[test]
@@ -108,6 +118,20 @@ mod with_the_model {
         for place in 0..cases().len() {
             let similar = memory.similar("ci", &format!("case/{place}"), Mode::default(), |_, _| true).unwrap();
             assert_eq!(similar, [], "the cases share their ordinary output, but no cause");
+        }
+    }
+
+    #[tokio::test]
+    async fn short_failures_of_one_command_are_not_all_similar() {
+        let (_dir, memory) = open();
+        memory.use_model(load_model(DEFAULT_MODEL).await.unwrap());
+        let causes = ["no space left on device", "certificate has expired", "Segmentation fault", "quota exceeded"];
+        for (number, cause) in (0..).zip(causes.iter().chain(&causes[..1])) {
+            let excerpt = format!("$ ./deploy.sh\n{cause}\n🚨 Error: The command exited with status 1");
+            memory.insert(&[failure(&number.to_string(), "web", number, &excerpt)]).unwrap();
+            let similar = memory.similar("ci", &number.to_string(), Mode::default(), |_, _| true).unwrap();
+            let similar: Vec<_> = similar.iter().map(|hit| hit.build.number).collect();
+            assert_eq!(similar, if number == 4 { vec![0] } else { vec![] }, "{cause}");
         }
     }
 
