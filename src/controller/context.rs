@@ -29,6 +29,8 @@ pub(super) struct Context {
     pub watches: Arc<Cache<BuildWatch>>,
     pub wakers: Arc<Wakers>,
     pub gates: Gates,
+    /// The namespaces that could not be listed at the start. Nothing in them is decided on until all of it is known.
+    pub unserved: Mutex<HashSet<String>>,
     /// Creates whose result is not in a status yet. Closed when the process is about to stop.
     pub creates: TaskTracker,
 }
@@ -60,7 +62,7 @@ impl Context {
         let setup = Setup {
             client: client.clone(),
             namespace,
-            watch_namespaces,
+            watch_namespaces: watch_namespaces.clone(),
             allowed_urls,
             give_up_after,
             metrics: metrics.clone(),
@@ -72,7 +74,7 @@ impl Context {
         let connections = Connections::start(setup, wake_users, Arc::new(move |owner| tracked.wake(owner))).await;
         let gates = Gates { current: Mutex::default(), wakers: wakers.clone() };
         let creates = TaskTracker::new();
-        Self {
+        let context = Self {
             client,
             cluster,
             give_up_after,
@@ -84,8 +86,25 @@ impl Context {
             watches,
             wakers,
             gates,
+            unserved: Mutex::default(),
             creates,
-        }
+        };
+        context.unserved.lock().extend(watch_namespaces.into_iter().filter(|namespace| !context.has_listed(namespace)));
+        context
+    }
+
+    pub fn has_listed(&self, namespace: &str) -> bool {
+        self.requests.has_listed(namespace)
+            && self.watches.has_listed(namespace)
+            && self.connections.has_listed(namespace)
+    }
+
+    pub fn knows_all_of(&self, namespace: &str) -> bool {
+        self.has_listed(namespace) && self.connections.has_registered(namespace)
+    }
+
+    pub fn serves(&self, key: &Key) -> bool {
+        !self.unserved.lock().contains(&*key.namespace)
     }
 }
 

@@ -46,13 +46,18 @@ pub(crate) struct Settings {
 pub(crate) struct Controllers(Arc<Context>);
 
 impl Controllers {
-    /// Returns once every object is listed. The controllers then run until the process ends.
+    /// Returns once every object that may be listed is. The controllers then run until the process ends.
     pub async fn start(settings: Settings) -> anyhow::Result<Self> {
         let cluster = match &settings.cluster_name {
             Some(name) => name.clone(),
             None => cluster_uid(&settings.client).await?,
         };
+        let watched = settings.watch_namespaces.clone();
         let context = Arc::new(Context::start(settings, cluster).await);
+        // A standby checked its rights when it started, which may be long ago.
+        if !watched.is_empty() && !watched.iter().any(|namespace| context.has_listed(namespace)) {
+            anyhow::bail!(none_can_be_listed(&watched));
+        }
         request::start(context.clone());
         watch::start(context.clone());
         Ok(Self(context))
@@ -67,6 +72,14 @@ impl Controllers {
         self.0.creates.close();
         drop(tokio::time::timeout(DRAIN, self.0.creates.wait()).await);
     }
+}
+
+pub(crate) fn none_can_be_listed(namespaces: &[String]) -> String {
+    format!(
+        "none of the namespaces of --watch-namespaces ({}) can be listed. \
+         Each must exist and have the chart's RoleBinding, which `helm upgrade` puts back",
+        namespaces.join(", ")
+    )
 }
 
 async fn cluster_uid(client: &Client) -> anyhow::Result<String> {

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::client::ClientBuilder;
@@ -12,6 +13,7 @@ use tower::BoxError;
 use tower::util::MapFutureLayer;
 
 use crate::api::{BuildConnection, BuildRequest, BuildWatch, ClusterBuildConnection};
+use crate::controller::none_can_be_listed;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Until a reply begins, which that of a watch does at once.
@@ -47,39 +49,61 @@ impl Cluster {
         Ok(Self { client: builder.with_layer(&MapFutureLayer::new(in_time)).build(), url })
     }
 
-    /// A watch that cannot list would only try again for ever.
+    /// A watch that cannot list would only try again for ever. That is right for one namespace among others.
     pub async fn check_resources(&self, watch_namespaces: &[String]) -> Result<()> {
-        self.check(&ApiResource::erase::<ClusterBuildConnection>(&()), None).await?;
-        self.check(&ApiResource::erase::<Namespace>(&()), None).await?;
-        let scopes: Vec<_> = watch_namespaces.iter().map(|namespace| Some(namespace.as_str())).collect();
+        for resource in [ApiResource::erase::<ClusterBuildConnection>(&()), ApiResource::erase::<Namespace>(&())] {
+            if let Some(why) = self.refusal(&resource, None).await? {
+                bail!("{why}. Give the operator the roles of its chart");
+            }
+        }
+        if watch_namespaces.is_empty() {
+            let Some(why) = self.refusal_in(None).await? else { return Ok(()) };
+            bail!("{why}. Give the operator the roles of its chart, or limit it with --watch-namespaces");
+        }
+        let refusals = try_join_all(watch_namespaces.iter().map(|namespace| self.refusal_in(Some(namespace)))).await?;
+        for (namespace, why) in watch_namespaces.iter().zip(&refusals) {
+            if let Some(why) = why {
+                tracing::warn!(
+                    namespace,
+                    why,
+                    "the namespace is not served until it exists and has the chart's RoleBinding"
+                );
+            }
+        }
+        ensure!(refusals.contains(&None), none_can_be_listed(watch_namespaces));
+        Ok(())
+    }
+
+    async fn refusal_in(&self, namespace: Option<&str>) -> Result<Option<String>> {
         for resource in [
             ApiResource::erase::<BuildConnection>(&()),
             ApiResource::erase::<BuildRequest>(&()),
             ApiResource::erase::<BuildWatch>(&()),
         ] {
-            for namespace in if scopes.is_empty() { &[None] } else { &scopes[..] } {
-                self.check(&resource, *namespace).await?;
+            if let Some(why) = self.refusal(&resource, namespace).await? {
+                return Ok(Some(why));
             }
         }
-        Ok(())
+        Ok(None)
     }
 
-    async fn check(&self, resource: &ApiResource, namespace: Option<&str>) -> Result<()> {
+    /// Why the operator's roles do not let it list `resource`, if they do not.
+    async fn refusal(&self, resource: &ApiResource, namespace: Option<&str>) -> Result<Option<String>> {
         let api: Api<DynamicObject> = match namespace {
             Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
             None => Api::all_with(self.client.clone(), resource),
         };
         let Err(refusal) = self.patiently(async || api.list(&ListParams::default().limit(1)).await).await? else {
-            return Ok(());
+            return Ok(None);
         };
-        let (ApiResource { kind, api_version, .. }, url, why) = (resource, &self.url, &refusal.message);
+        let (ApiResource { kind, api_version, .. }, url) = (resource, &self.url);
         match refusal.code {
             404 => bail!(
                 "the cluster at {url} does not know {kind} ({api_version}). \
                  Install the CRDs: kiteline crds | kubectl apply --server-side -f -"
             ),
             401 => bail!("the cluster at {url} refuses the credentials. Renew those of the kubeconfig or the Pod"),
-            _ => bail!("{why}. Give the operator the roles of its chart, or limit it with --watch-namespaces"),
+            _ => Ok(Some(refusal.message)),
         }
     }
 

@@ -26,8 +26,8 @@ pub(super) use self::handle::Connection;
 use self::registry::Registry;
 pub(super) use self::vitals::{ConnectionState, Readiness};
 pub(crate) use self::webhook::Refusal;
-use super::runtime::{Events, Mandate};
-use crate::api::{ConnectionKind, ConnectionRef, Key};
+use super::runtime::{Cache, Events, Mandate};
+use crate::api::{BuildConnection, ConnectionKind, ConnectionRef, Key};
 use crate::followup::Archive;
 use crate::metrics::Metrics;
 use crate::tracker::Wake;
@@ -50,7 +50,7 @@ pub(super) struct Setup {
 }
 
 #[derive(Clone)]
-pub(crate) struct Connections(Arc<Registry>);
+pub(crate) struct Connections(Arc<Registry>, Arc<Cache<BuildConnection>>);
 
 impl Connections {
     /// Returns once every connection is registered, without waiting for any provider. `on_change` is called whenever
@@ -60,7 +60,16 @@ impl Connections {
         on_change: impl Fn(&ConnectionRef, Option<&str>) + Send + Sync + 'static,
         wake: Wake,
     ) -> Self {
-        Self(reconcile::start(setup, Arc::new(on_change), wake).await)
+        reconcile::start(setup, Arc::new(on_change), wake).await
+    }
+
+    pub(super) fn has_listed(&self, namespace: &str) -> bool {
+        self.1.has_listed(namespace)
+    }
+
+    /// Whether `get` knows each listed connection of `namespace`.
+    pub(super) fn has_registered(&self, namespace: &str) -> bool {
+        self.1.keys().iter().filter(|key| *key.namespace == *namespace).all(|key| self.0.knows(key))
     }
 
     /// The connection that `reference` names from `namespace`, or what to do about it.

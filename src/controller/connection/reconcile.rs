@@ -8,12 +8,12 @@ use tracing::Instrument;
 
 use super::health::{Cause, Fault};
 use super::registry::{Definition, OnChange, Registry};
-use super::{Setup, is_shared, status};
+use super::{Connections, Setup, is_shared, status};
 use crate::api::{BuildConnection, ClusterBuildConnection, ConnectionStatus, Key};
 use crate::controller::runtime::{Attempt, Cache, Next, Queue, Reconciled, Unreadable, Writer};
 use crate::tracker::Wake;
 
-pub(super) async fn start(setup: Setup, on_change: OnChange, wake: Wake) -> Arc<Registry> {
+pub(super) async fn start(setup: Setup, on_change: OnChange, wake: Wake) -> Connections {
     let queue = Arc::new(Queue::default());
     let waker = || {
         let queue = queue.clone();
@@ -31,7 +31,7 @@ pub(super) async fn start(setup: Setup, on_change: OnChange, wake: Wake) -> Arc<
         shared_writer: Writer::new(client.clone(), shared.clone(), mandate.clone()),
         own_writer: Writer::new(client, own.clone(), mandate),
         shared,
-        own,
+        own: own.clone(),
     };
     for key in controller.shared.keys().into_iter().chain(controller.own.keys()) {
         if let Some(object) = controller.read(&key) {
@@ -39,7 +39,7 @@ pub(super) async fn start(setup: Setup, on_change: OnChange, wake: Wake) -> Arc<
         }
     }
     tokio::spawn(async move { queue.run(|key, memory| controller.reconcile(key, memory)).await });
-    registry
+    Connections(registry, own)
 }
 
 struct Controller {

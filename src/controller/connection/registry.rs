@@ -86,6 +86,10 @@ impl Registry {
         }
     }
 
+    pub fn knows(&self, key: &Key) -> bool {
+        self.slots.read().contains_key(key)
+    }
+
     /// Brings the slot in line with the object, and tells what is known of it, once that is about this generation.
     pub fn define(&self, key: &Key, meta: &ObjectMeta, definition: Result<Definition, Fault>) -> Option<Findings> {
         let (mut known, mut same_object) = (None, false);

@@ -13,13 +13,17 @@ pub(crate) mod reading;
 mod reconcile;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::context::Context;
 use super::runtime::Writer;
 use crate::admission::Ledger;
-use crate::api::BuildRequest;
+use crate::api::{BuildRequest, Key};
+
+/// How often the caches are asked about a namespace that is not served yet.
+const LOOK_AGAIN: Duration = Duration::from_millis(500);
 
 struct Controller {
     context: Arc<Context>,
@@ -30,18 +34,35 @@ struct Controller {
 pub(super) fn start(context: Arc<Context>) {
     let writer = Writer::new(context.client.clone(), context.requests.clone(), context.mandate.clone());
     let controller = Controller { context, writer, ledger: Mutex::default() };
-    controller.restore();
+    controller.restore(|key| controller.context.serves(key));
     tokio::spawn(async move {
-        controller.context.wakers.requests.run(|key, memory| controller.reconcile(key, memory)).await
+        let reconciles = controller.context.wakers.requests.run(|key, memory| controller.reconcile(key, memory));
+        // In one task, so that no reconcile runs while a namespace is being restored.
+        tokio::join!(reconciles, controller.serve_latecomers())
     });
 }
 
 impl Controller {
+    /// Gives each namespace that could not be listed at the start the same beginning as the others, once it can.
+    async fn serve_latecomers(&self) {
+        let context = &*self.context;
+        while !context.unserved.lock().is_empty() {
+            tokio::time::sleep(LOOK_AGAIN).await;
+            let known: Vec<_> = context.unserved.lock().extract_if(|it| context.knows_all_of(it)).collect();
+            for namespace in known {
+                tracing::info!(namespace, "the namespace can be listed now, and is served");
+                let is_inside = |key: &Key| *key.namespace == *namespace;
+                self.restore(is_inside);
+                context.watches.keys().into_iter().filter(is_inside).for_each(|key| context.wakers.watches.wake(&key));
+            }
+        }
+    }
+
     /// Learns what spans several objects before any one is decided on: who holds a slot, who depends on whom, and the
     /// order of the queue.
-    fn restore(&self) {
+    fn restore(&self, is_included: impl Fn(&Key) -> bool) {
         let mut order = Vec::new();
-        for key in self.context.requests.keys() {
+        for key in self.context.requests.keys().into_iter().filter(is_included) {
             let Some(Ok(BuildRequest { spec, status, .. })) = self.context.requests.get(&key) else { continue };
             self.context.wakers.graph.lock().set(&key, dependency::needs(&key, &spec));
             let status = status.unwrap_or_default();

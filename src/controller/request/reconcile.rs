@@ -20,6 +20,9 @@ use crate::controller::runtime::{Attempt, Board, Next, Reconciled, WriteError};
 
 impl Controller {
     pub(super) async fn reconcile(&self, key: Key, memory: Option<Memory>) -> Next<Memory> {
+        if !self.context.serves(&key) {
+            return Next { memory: None, after: None };
+        }
         let (attempt, mut memory) = (Attempt::begin("BuildRequest", &key), memory.unwrap_or_default());
         let outcome = match self.context.requests.get(&key).filter(|found| !found.as_ref().is_ok_and(is_let_go)) {
             None => {

@@ -6,6 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::StreamExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -21,6 +22,8 @@ use crate::api::Key;
 
 /// Small pages keep a list's peak memory low.
 const PAGE_SIZE: u32 = 200;
+/// Only a person can end a refusal, so there is no hurry.
+const WAIT_AFTER_REFUSAL: Duration = Duration::from_secs(5);
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub(crate) trait Stored: Resource<DynamicType = ()> + DeserializeOwned + 'static {}
@@ -40,19 +43,23 @@ struct Entry {
 
 pub(crate) struct Cache<K> {
     entries: RwLock<HashMap<Key, Entry>>,
+    /// The namespaces that were refused at the start, until their first list is whole.
+    unlisted: RwLock<HashSet<String>>,
     on_change: Box<dyn Fn(&Key) + Send + Sync>,
     kind: PhantomData<fn() -> K>,
 }
 
 impl<K: Stored> Cache<K> {
     /// Lists the objects in `namespaces` (none: the whole cluster) and goes on watching them. `on_change` is called
-    /// for each object that appears, changes or goes, once the cache shows that.
+    /// for each object that appears, changes or goes, once the cache shows that. A namespace that may not be listed is
+    /// not waited for: see [`Cache::has_listed`].
     pub async fn start(
         client: &Client,
         namespaces: &[String],
         on_change: impl Fn(&Key) + Send + Sync + 'static,
     ) -> Arc<Self> {
-        let cache = Arc::new(Self { entries: RwLock::default(), on_change: Box::new(on_change), kind: PhantomData });
+        let (entries, unlisted) = Default::default();
+        let cache = Arc::new(Self { entries, unlisted, on_change: Box::new(on_change), kind: PhantomData });
         let scopes = if namespaces.is_empty() { vec![None] } else { namespaces.iter().cloned().map(Some).collect() };
         let listed = scopes.into_iter().map(|namespace| {
             let (done, listed) = oneshot::channel();
@@ -61,6 +68,10 @@ impl<K: Stored> Cache<K> {
         });
         futures::future::join_all(listed).await;
         cache
+    }
+
+    pub fn has_listed(&self, namespace: &str) -> bool {
+        !self.unlisted.read().contains(namespace)
     }
 
     pub fn get(&self, key: &Key) -> Option<Result<K, Box<Unreadable>>> {
@@ -90,6 +101,7 @@ impl<K: Stored> Cache<K> {
         let mut events = watcher(dynamic_api::<K>(client, namespace.as_deref()), config).default_backoff().boxed();
         let mut listed = Some(listed);
         let mut in_list = HashSet::new();
+        let mut is_refused = false;
         while let Some(event) = events.next().await {
             match event {
                 Ok(watcher::Event::Apply(object)) => {
@@ -103,7 +115,22 @@ impl<K: Stored> Cache<K> {
                 }
                 Ok(watcher::Event::InitDone) => {
                     self.remove_all_but(&std::mem::take(&mut in_list), namespace.as_deref());
+                    namespace.as_ref().map(|namespace| self.unlisted.write().remove(namespace));
                     listed.take().map(|listed| listed.send(()));
+                    is_refused = false;
+                }
+                Err(error)
+                    if is_forbidden(&error)
+                        && let Some(namespace) = &namespace =>
+                {
+                    if !std::mem::replace(&mut is_refused, true) {
+                        tracing::warn!(kind = %K::kind(&()), namespace, %error, "may not watch; trying until it may");
+                    }
+                    if let Some(listed) = listed.take() {
+                        self.unlisted.write().insert(namespace.clone());
+                        listed.send(()).ok();
+                    }
+                    tokio::time::sleep(WAIT_AFTER_REFUSAL).await;
                 }
                 Err(error) => tracing::warn!(kind = %K::kind(&()), %error, "cannot watch; trying again"),
             }
@@ -141,6 +168,18 @@ impl<K: Stored> Cache<K> {
         let gone: Vec<_> = self.entries.read().keys().filter(is_gone).cloned().collect();
         gone.iter().for_each(|key| self.remove(key));
     }
+}
+
+fn is_forbidden(error: &watcher::Error) -> bool {
+    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+    let (InitialListFailed(kube::Error::Api(status))
+    | WatchStartFailed(kube::Error::Api(status))
+    | WatchFailed(kube::Error::Api(status))
+    | WatchError(status)) = error
+    else {
+        return false;
+    };
+    status.code == 403
 }
 
 pub(super) fn dynamic_api<K: Stored>(client: Client, namespace: Option<&str>) -> Api<DynamicObject> {

@@ -48,12 +48,15 @@ impl Queue {
         self.changed.notify_one();
     }
 
-    /// Puts `keys` at the head of the line, in this order. For use before [`Queue::run`].
+    /// Puts `keys` at the head of the line, in this order.
     pub fn begin_with(&self, keys: Vec<Key>) {
         let mut state = self.state.lock();
         let later = std::mem::take(&mut state.line);
-        state.woken.clear();
+        for key in &later {
+            state.woken.remove(key);
+        }
         keys.iter().chain(&later).for_each(|key| state.wake(key));
+        self.changed.notify_one();
     }
 
     /// Runs for ever. Reconciles begin in order, so what each does before its first `await` is in order too.

@@ -58,6 +58,9 @@ impl Drop for Subscription {
 
 impl Controller {
     pub(super) async fn reconcile(&self, key: Key, memory: Option<Memory>) -> Next<Memory> {
+        if !self.context.serves(&key) {
+            return Next { memory: None, after: None };
+        }
         let (attempt, metrics) = (Attempt::begin("BuildWatch", &key), &self.context.metrics);
         match self.context.watches.get(&key) {
             None => {
