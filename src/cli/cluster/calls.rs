@@ -83,6 +83,11 @@ struct Refusal {
     message: String,
 }
 
+/// The API server does not know the kind that was asked for.
+#[derive(Debug, thiserror::Error)]
+#[error("the cluster lacks kiteline's resource types; install the chart, or apply `kiteline crds`")]
+pub(super) struct UnknownKind;
+
 /// The HTTP status of an error that [`ask`] gave.
 pub(super) fn http_status(error: &anyhow::Error) -> Option<u16> {
     error.downcast_ref::<Refusal>().map(|refusal| refusal.code)
@@ -96,7 +101,7 @@ pub(super) async fn ask<T>(call: impl Future<Output = kube::Result<T>>) -> Resul
         Ok(Err(kube::Error::Api(status)))
             if status.code == 404 && status.details.as_ref().is_none_or(|it| it.name.is_empty()) =>
         {
-            bail!("the cluster lacks kiteline's resource types; install the chart, or apply `kiteline crds`")
+            Err(UnknownKind.into())
         }
         Ok(Err(kube::Error::Api(status))) => Err(Refusal { code: status.code, message: status.message }.into()),
         Ok(Err(other)) => Err(anyhow!(other).context("cannot reach the cluster")),

@@ -6,7 +6,7 @@ use kube::api::{DynamicObject, ListParams, Patch, PatchParams};
 use kube::core::ApiResource;
 use serde_json::{Value, json};
 
-use super::calls::{Cluster, ask, http_status};
+use super::calls::{Cluster, UnknownKind, ask, http_status};
 use super::scope::Scope;
 use crate::api::{BuildRequest, BuildWatch, FINALIZER};
 use crate::cli::output;
@@ -26,12 +26,17 @@ impl Args {
         let cluster = self.scope.connect().await?;
         let (mut released, mut failed, mut printed) = (0_usize, 0_usize, Ok(()));
         for resource in [ApiResource::erase::<BuildRequest>(&()), ApiResource::erase::<BuildWatch>(&())] {
-            for object in cluster.list(&resource, ListParams::default()).await? {
+            let objects = match cluster.list(&resource, ListParams::default()).await {
+                // Halfway through `kubectl delete -f crds/`, only the kinds that finalizers hold are left.
+                Err(error) if error.is::<UnknownKind>() => Vec::new(),
+                listed => listed?,
+            };
+            for object in objects {
                 let Some(index) = object.finalizers().iter().position(|name| name == FINALIZER) else { continue };
                 let name =
                     format!("{} {}/{}", resource.kind, object.namespace().unwrap_or_default(), object.name_any());
                 match self.release(&cluster, &resource, &object, index).await {
-                    Err(error) if http_status(&error) != Some(404) => {
+                    Err(error) if http_status(&error) != Some(404) && !error.is::<UnknownKind>() => {
                         failed += 1;
                         output::note(format_args!("kiteline: cannot release {name}: {error:#}"));
                     }

@@ -154,7 +154,7 @@ async fn status_explains_down_the_chain_of_dependencies() {
 
 #[tokio::test]
 async fn release_drops_only_our_finalizer_and_leaves_the_builds() {
-    let bed = Bed::start(PIPELINES).await;
+    let mut bed = Bed::start(PIPELINES).await;
     let other = bed.namespace("other").await;
     for namespace in [&*bed, &other] {
         namespace.request("web", "{pipeline: slow}").await;
@@ -168,6 +168,11 @@ async fn release_drops_only_our_finalizer_and_leaves_the_builds() {
     check(kiteline(&bed, "release").await, 0, &["Released 1", "/builds/1"]);
     assert_eq!(bed.get("web").await["metadata"]["finalizers"], json!(["example.com/first"]));
     check(kiteline(&bed, "status -n other web").await, 0, &["being deleted"]);
+    // As in `kubectl delete -f crds/`, where this kind goes first.
+    bed.discard_plane();
+    bed.delete("crd/buildwatches.kiteline.dev").await;
+    until("the kind to go", async || kiteline(&bed, "status -A bw/main").await.stderr.contains("lacks kiteline's"))
+        .await;
     check(kiteline(&bed, "release -A").await, 0, &["BuildRequest other/web", "Released 1"]);
     until("the request to go", async || other.find("web").await.is_none()).await;
     assert!(bed.sim.builds().iter().all(|build| build.state == State::Running));
