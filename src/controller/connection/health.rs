@@ -64,6 +64,13 @@ impl Fault {
             ErrorKind::Unreachable | ErrorKind::Unavailable => Cause::ProviderUnavailable,
         };
         match origin {
+            // Waiting does not mend this one. The TLS library's error has become text by now.
+            _ if cause.is_passing() && error.message.contains("UnknownIssuer") => Self::new(
+                cause,
+                format!(
+                    "{error}. To trust a private CA, set the chart's trustedCA, or SSL_CERT_DIR. kiteline keeps trying"
+                ),
+            ),
             _ if cause.is_passing() => Self::new(cause, format!("{error}. kiteline keeps trying")),
             Some(origin) => Self::new(cause, format!("{error}. The token is read from {origin}")),
             None => Self::new(cause, error.message),
@@ -222,6 +229,14 @@ mod tests {
             pause.as_secs()
         };
         (0..8).map(pause).collect()
+    }
+
+    #[test]
+    fn only_an_unknown_issuer_gets_advice_on_trust() {
+        for (cause, is_advised) in [("invalid peer certificate: UnknownIssuer", true), ("Connection refused", false)] {
+            let fault = Fault::of_check(provider::Error::new(ErrorKind::Unreachable, cause), None);
+            assert_eq!((fault.cause, fault.message.contains("trustedCA")), (Cause::ProviderUnavailable, is_advised));
+        }
     }
 
     #[test]
