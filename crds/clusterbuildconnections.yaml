@@ -9,6 +9,8 @@ spec:
     - kiteline
     kind: ClusterBuildConnection
     plural: clusterbuildconnections
+    shortNames:
+    - cbc
     singular: clusterbuildconnection
   scope: Cluster
   versions:

@@ -1,7 +1,7 @@
 image:
   # No image is published: build and push your own (docs/install.md) and name it here.
   repository: localhost/kiteline
-  # By default the chart's appVersion.
+  # By default the chart's appVersion. Quote one that looks like a number, or use --set-string.
   tag: ""
   # Such as sha256:...; it wins over the tag.
   digest: ""
@@ -36,12 +36,14 @@ log:
 bindAddress: 0.0.0.0
 
 # A ClusterBuildConnection, made if spec is not empty. The Secrets that it names live in the release's namespace.
+# Helm never deletes it: to take its grants away, use `kubectl delete cbc NAME`.
 connection:
   name: default
   spec: {}
 
 crds:
-  # `helm upgrade` updates them and `helm uninstall` keeps them.
+  # `helm upgrade` updates them and `helm uninstall` keeps them. If they are there already, install with
+  # --take-ownership, or set this to false.
   install: true
 
 rbac:
@@ -149,6 +151,7 @@ affinity: {}
 topologySpreadConstraints: []
 
 extraArgs: []
+# Not for a variable that the chart sets, such as RUST_LOG: that one is log.level.
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []

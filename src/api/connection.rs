@@ -58,6 +58,8 @@ pub(crate) struct ConnectionSpec {
 /// The platform team's account at a CI provider, shared with the namespaces that its access rules name.
 #[derive(CustomResource, JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
 #[kube(group = "kiteline.dev", version = "v1alpha1", kind = "ClusterBuildConnection", category = "kiteline")]
+// BuildConnection has none: `bc` is OpenShift's BuildConfig.
+#[kube(shortname = "cbc")]
 #[kube(status = "ConnectionStatus", doc = "An account at a CI provider, shared by the namespaces that it names.")]
 #[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"))]
 #[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"))]

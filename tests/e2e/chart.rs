@@ -3,9 +3,11 @@
 
 mod rights;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::sync::Arc;
 
+use regex::Regex;
 use serde_json::{Value, json};
 use xtask::bed::{Bed, SECRET};
 use xtask::chart::{self, Rendered};
@@ -53,7 +55,7 @@ async fn can(namespace: &Namespace, user: &str, question: &str) -> bool {
 #[tokio::test]
 async fn installs_with_no_values_then_upgrades_its_crds_and_uninstalls_without_them() {
     let system = empty_cluster().await;
-    system.helm(["install", "kiteline", chart::path().to_str().unwrap()]).await.ok();
+    system.helm(["upgrade", "--install", "kiteline", chart::path().to_str().unwrap()]).await.ok();
 
     let deployment = system.get("deployment/kiteline").await;
     assert_eq!(deployment["spec"]["replicas"], 2);
@@ -86,6 +88,47 @@ async fn installs_with_no_values_then_upgrades_its_crds_and_uninstalls_without_t
 
     helm(&system, "install", "kiteline", &json!({})).await.ok();
     assert_eq!(system.get(REQUESTS_CRD).await["spec"]["names"]["shortNames"], json!(["br"]));
+
+    the_advised_commands_work(&system).await;
+}
+
+/// Runs each `kubectl get`, `describe` and `explain` of the alerts and the notes. Of those in the docs, whose objects
+/// are made up, it checks the kinds.
+async fn the_advised_commands_work(system: &Namespace) {
+    system.watch("kept", "{pipeline: web}").await;
+    let alerts = read("charts/kiteline/files/alerts.yaml").replace("{{ $labels.namespace }}", OPERATOR_NAMESPACE);
+    let advice = alerts.replace("{{ $labels.watch }}", "kept") + &system.helm(["get", "notes", "kiteline"]).await.ok();
+    let commands: Vec<_> =
+        Regex::new(r"kubectl ([^`\n]+)").unwrap().captures_iter(&advice).map(|it| it[1].to_owned()).collect();
+    assert!(commands.len() >= 4, "{commands:?}");
+    for command in commands {
+        system.kubectl(command.split(' ')).await.ok();
+    }
+
+    let pages =
+        fs::read_dir(repo_path("docs")).unwrap().filter_map(|page| fs::read_to_string(page.unwrap().path()).ok());
+    let docs = pages.collect::<String>() + &read("README.md");
+    let kind = Regex::new(r"kubectl (?:get|describe|explain|delete)(?: (?:-n|--namespace) \S+)? ([a-z,]+)").unwrap();
+    let kinds: BTreeSet<_> = kind.captures_iter(&docs).map(|found| found[1].to_owned()).collect();
+    assert!(kinds.contains("br,bw"), "{kinds:?}");
+    for kind in kinds {
+        system.kubectl(["get", &kind]).await.ok();
+    }
+}
+
+#[tokio::test]
+async fn takes_over_crds_that_kubectl_or_another_release_made() {
+    let system = empty_cluster().await;
+    system.kubectl(["apply", "-f", repo_path("crds").to_str().unwrap()]).await.ok();
+    for release in ["kiteline", "renamed"] {
+        let refusal = helm(&system, "install", release, &json!({})).await.failed();
+        assert!(refusal.contains("invalid ownership metadata"), "{refusal}");
+        let chart = chart::path();
+        let install = ["upgrade", "--install", release, chart.to_str().unwrap()];
+        system.helm(install.into_iter().chain(["--take-ownership", "--force-conflicts"])).await.ok();
+        assert_eq!(system.get(REQUESTS_CRD).await["metadata"]["annotations"]["meta.helm.sh/release-name"], release);
+        system.helm(["uninstall", release]).await.ok();
+    }
 }
 
 async fn user_roles_aggregate(system: &Namespace) {
@@ -97,6 +140,8 @@ async fn user_roles_aggregate(system: &Namespace) {
     for (user, question) in [("view", "list buildwatches"), ("edit", "create buildrequests"), ("admin", "delete br")] {
         wait::until(&format!("{user} to be able to {question}"), async || can(&team, user, question).await).await;
     }
+    assert!(!can(&team, "edit", "list cbc --all-namespaces").await);
+    team.kubectl(["get", "br,bw", "--as", "edit"]).await.ok();
     assert!(!can(&team, "view", "create buildrequests").await);
     assert!(!can(&team, "admin", "update buildrequests --subresource=status").await);
     system.plane.stop_controller_manager();
@@ -161,7 +206,7 @@ async fn takes_its_arguments(system: &Namespace, deployment: &Value) {
 }
 
 #[tokio::test]
-async fn installs_with_every_option_and_keeps_its_connection_through_an_upgrade() {
+async fn installs_with_every_option_and_keeps_its_connection_through_upgrades_and_rollbacks() {
     let system = empty_cluster().await;
     system.cluster.install_crds(&["ServiceMonitor", "PrometheusRule"].map(monitoring_crd)).await.unwrap();
     let mut values = documents(EVERY_OPTION).unwrap().remove(0);
@@ -173,26 +218,49 @@ async fn installs_with_every_option_and_keeps_its_connection_through_an_upgrade(
     let template = &deployment["spec"]["template"];
     dry_run_pod(&system, template).await.ok();
     let args = template["spec"]["containers"][0]["args"].as_array().unwrap();
-    for arg in ["--cluster-name=production.eu", "--memory-model=/models/small", "--memory-max-mib=2000000"] {
-        assert!(args.contains(&arg.into()), "{args:?}");
+    assert!(args.contains(&"--cluster-name=production.eu".into()), "{args:?}");
+    let env = template["spec"]["containers"][0]["env"].as_array().unwrap();
+    for (name, value) in [("KITELINE_MEMORY_MODEL", "/models/small"), ("KITELINE_MEMORY_MAX_MIB", "2000000")] {
+        assert!(env.contains(&json!({"name": name, "value": value})), "{env:?}");
+    }
+    for variable in env.iter().filter(|variable| variable["name"] != "OTEL_SERVICE_NAME") {
+        let mut twice = values.clone();
+        twice["extraEnv"] = json!([variable]);
+        let error = Rendered::new(&twice).await.unwrap_err().to_string();
+        assert!(error.contains(&format!("extraEnv cannot have {}", text(variable, "/name"))), "{error}");
     }
     takes_its_arguments(&system, &deployment).await;
 
     let first = system.get("cbc/default").await;
     values["connection"]["spec"]["maxActiveBuilds"] = 5.into();
-    helm(&system, "upgrade", "ci", &values).await.ok();
+    let notes = helm(&system, "upgrade", "ci", &values).await.ok();
+    assert!(!notes.contains("kubectl delete"), "{notes}");
     let upgraded = system.get("cbc/default").await;
     assert_eq!(upgraded["metadata"]["uid"], first["metadata"]["uid"]);
     assert_eq!(upgraded["spec"]["maxActiveBuilds"], 5);
 
+    // The first revision has the connection only as a hook.
+    system.helm(["rollback", "ci", "1"]).await.ok();
+    assert_eq!(system.get("cbc/default").await["spec"], upgraded["spec"]);
+    values["connection"]["spec"]["maxActiveBuilds"] = 6.into();
+    helm(&system, "upgrade", "ci", &values).await.ok();
+    assert_eq!(system.get("cbc/default").await["spec"]["maxActiveBuilds"], 6);
+    system.helm(["rollback", "ci", "2"]).await.ok();
+    assert_eq!(system.get("cbc/default").await["spec"], upgraded["spec"]);
+
+    values["connection"] = json!({});
+    let notes = helm(&system, "upgrade", "ci", &values).await.ok();
+    assert!(notes.contains("kubectl delete clusterbuildconnection default"), "{notes}");
     system.helm(["uninstall", "ci"]).await.ok();
-    system.gone("cbc/default").await;
+    assert_eq!(system.get("cbc/default").await["metadata"]["uid"], first["metadata"]["uid"]);
 }
 
 #[tokio::test]
 async fn refuses_bad_values_by_name() {
     for (values, complaint) in [
         (json!({"replicaCount": 3}), "replicaCount"),
+        (json!({"image": {"tag": 1234567}}), "--set-string"),
+        (json!({"extraEnv": [{"name": "RUST_LOG", "value": "debug"}]}), "log.level"),
         (json!({"log": {"format": "xml"}}), "/log/format"),
         (json!({"watchNamespaces": ["a,b"]}), "/watchNamespaces/0"),
         (json!({"clusterName": "production: eu"}), "/clusterName"),
@@ -227,10 +295,8 @@ async fn the_memory_and_its_model_are_on_a_volume_with_room_for_both() {
         let mount = named(&container["volumeMounts"], "memory");
         let dir = text(&mount, "/mountPath");
         assert!(text(&named(&container["env"], "HF_HOME"), "/value").starts_with(&format!("{dir}/")));
-        let args = container["args"].as_array().unwrap();
-        for arg in [format!("--memory-dir={dir}"), format!("--memory-model={}", kiteline::memory::DEFAULT_MODEL)] {
-            assert!(args.contains(&arg.into()), "{args:?}");
-        }
+        assert_eq!(named(&container["env"], "KITELINE_MEMORY_DIR")["value"], dir);
+        assert_eq!(named(&container["env"], "KITELINE_MEMORY_MODEL")["value"], kiteline::memory::DEFAULT_MODEL);
     }
 }
 
@@ -262,6 +328,12 @@ async fn the_plain_manifest_is_accepted() {
     let manifest = read("deploy/kiteline.yaml");
     let applied = bed.kubectl_apply(&manifest, &DRY_RUN).await.ok();
     assert!(applied.contains("deployment.apps/kiteline "), "{applied}");
+
+    // The guide uninstalls by this label, to spare the namespace and its Secrets.
+    for object in documents(&manifest).unwrap() {
+        let is_selected = object["metadata"]["labels"]["app.kubernetes.io/name"] == "kiteline";
+        assert_eq!(is_selected, object["kind"] != "Namespace", "{object}");
+    }
 }
 
 #[tokio::test]
@@ -298,6 +370,55 @@ async fn limited_to_a_namespace_it_serves_that_one_and_has_no_rights_in_others()
     bed.phase("served", "Passed").await;
     assert_eq!(other.get("ignored").await["status"]["observedGeneration"], -1);
     assert_eq!(bed.sim.build_count(), 1);
+}
+
+#[tokio::test]
+async fn a_namespace_that_cannot_be_listed_stops_no_other_and_is_served_when_it_can() {
+    const GROUPED: &str = "{pipeline: slow, concurrency: {group: deploy}}";
+    let scenario = "pipelines: [{slug: web}, {slug: slow, steps: [{key: test, hold: true}]}]";
+    let mut bed = Bed::builder(scenario).stopped().start().await;
+    bed.discard_plane();
+    let (system, late) = (bed.system(), bed.namespace("late").await);
+    let values = json!({"watchNamespaces": [bed.name, "late"], "crds": {"install": false}});
+    helm(&system, "install", "limited", &values).await.ok();
+    let deployment = system.get("deployment/limited-kiteline").await;
+    let limited = chart::operator_spec(&bed.plane, &deployment, bed.operator.spec().binary).await.unwrap();
+    bed.operator.configure(|spec| *spec = limited);
+    bed.operator.restart().await.unwrap();
+    late.request("running", GROUPED).await;
+    late.phase("running", "Running").await;
+    bed.operator.terminate().await.unwrap();
+
+    // Listed first and least recently written, so it would take the slot if the ledger did not know of the other.
+    late.request("a-rival", GROUPED).await;
+    late.annotate("running", "example.com/touched", "yes").await;
+    late.watch("all", "{pipeline: web, mode: Observe}").await;
+    let unbind = async |namespace: &Namespace| {
+        namespace.kubectl(["delete", "rolebinding", "limited-kiteline-served"]).await.ok();
+        let account = "system:serviceaccount:kiteline-system:limited-kiteline";
+        wait::until("the right to go", async || !can(namespace, account, "list buildrequests").await).await;
+    };
+    unbind(&late).await;
+    bed.operator.restart().await.unwrap();
+    bed.request("served", "{pipeline: web}").await;
+    bed.phase("served", "Passed").await;
+    let log = bed.operator.log();
+    assert!(log.lines().any(|line| line.contains("is not served") && line.contains(r#""late""#)), "{log}");
+    assert_eq!(late.get("a-rival").await["status"]["observedGeneration"], -1);
+
+    helm(&system, "upgrade", "limited", &values).await.ok();
+    late.reason("a-rival", "Queued").await;
+    late.reason("bw/all", "Watching").await;
+    assert_eq!(bed.sim.build_count(), 2);
+    late.delete("running").await;
+    late.phase("a-rival", "Running").await;
+    assert_eq!(bed.sim.build_count(), 3);
+
+    bed.operator.kill();
+    tokio::join!(unbind(&bed), unbind(&late));
+    bed.operator.spawn().unwrap();
+    assert_eq!(bed.operator.ended().await.unwrap().code(), Some(1));
+    assert!(bed.operator.log().contains("none of the namespaces of --watch-namespaces"), "{}", bed.operator.log());
 }
 
 #[tokio::test]

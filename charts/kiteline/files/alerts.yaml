@@ -23,7 +23,7 @@ groups:
       severity: critical
     annotations:
       summary: "Connection {{ $labels.connection }} is not Ready, so it starts no builds."
-      description: "Do what its Ready condition says: `kubectl describe cbc,bc -A`."
+      description: "Do what its Ready condition says: `kubectl describe cbc,buildconnections -A`."
 
   - alert: KitelineTokenExpiring
     expr: max by (connection) (last_over_time(kiteline_connection_token_expiry_timestamp_seconds[3m])) - time() < 7 * 86400

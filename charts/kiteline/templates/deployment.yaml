@@ -2,6 +2,25 @@
 {{- if and $claim (gt (int .Values.replicas) 1) }}
 {{- fail "memory.existingClaim needs replicas: 1, because two Pods cannot share one memory" }}
 {{- end }}
+{{- /* By now YAML has made 1.1 of 1.10, and 42798 of 0123456, so a number could name the wrong image. */}}
+{{- if not (or (kindIs "string" .Values.image.tag) (kindIs "invalid" .Values.image.tag)) }}
+{{- fail "image.tag was read as a number: use --set-string image.tag=..., or quote it in the values file" }}
+{{- end }}
+{{- $setBy := dict "RUST_LOG" "log.level" "KITELINE_NAMESPACE" "the release's namespace" "KITELINE_ADVERTISE_ADDRESS" "the Pod's address" }}
+{{- if .Values.memory.enabled }}
+{{- $setBy = merge $setBy (dict "KITELINE_MEMORY_DIR" "memory.enabled" "HF_HOME" "memory.enabled" "KITELINE_MEMORY_MODEL" "memory.model" "KITELINE_MEMORY_MAX_MIB" "memory.maxMiB") }}
+{{- end }}
+{{- if .Values.trustedCA.configMap }}
+{{- $setBy = set $setBy "SSL_CERT_DIR" "trustedCA.configMap" }}
+{{- end }}
+{{- if .Values.proxy.url }}
+{{- $setBy = merge $setBy (dict "HTTPS_PROXY" "proxy.url" "NO_PROXY" "proxy.exclude") }}
+{{- end }}
+{{- range $variable := .Values.extraEnv }}
+{{- with get $setBy (toString $variable.name) }}
+{{- fail (printf "extraEnv cannot have %s, which the chart sets from %s" $variable.name .) }}
+{{- end }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "kiteline.metadata" (dict "root" .) }}
@@ -75,11 +94,6 @@ spec:
         {{- with .Values.giveUpAfter }}
         - --give-up-after={{ . }}
         {{- end }}
-        {{- if .Values.memory.enabled }}
-        - --memory-dir=/var/lib/kiteline
-        - {{ printf "--memory-model=%s" .Values.memory.model | quote }}
-        - --memory-max-mib={{ int64 .Values.memory.maxMiB }}
-        {{- end }}
         {{- range .Values.extraArgs }}
         - {{ quote . }}
         {{- end }}
@@ -95,6 +109,13 @@ spec:
         - name: RUST_LOG
           value: {{ .Values.log.level | quote }}
         {{- if .Values.memory.enabled }}
+        # Variables, not flags, so that `kubectl exec POD -- kiteline search` has them too.
+        - name: KITELINE_MEMORY_DIR
+          value: /var/lib/kiteline
+        - name: KITELINE_MEMORY_MODEL
+          value: {{ quote .Values.memory.model }}
+        - name: KITELINE_MEMORY_MAX_MIB
+          value: {{ int64 .Values.memory.maxMiB | quote }}
         - name: HF_HOME
           value: /var/lib/kiteline/models
         {{- end }}

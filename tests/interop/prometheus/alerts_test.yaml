@@ -94,7 +94,7 @@ tests:
     - exp_labels: {severity: critical, connection: ci}
       exp_annotations:
         summary: "Connection ci is not Ready, so it starts no builds."
-        description: "Do what its Ready condition says: `kubectl describe cbc,bc -A`."
+        description: "Do what its Ready condition says: `kubectl describe cbc,buildconnections -A`."
   - {eval_time: 16m, alertname: KitelineConnectionDown, exp_alerts: *KitelineConnectionDown}
   - {eval_time: 17m, alertname: KitelineConnectionDown, exp_alerts: *KitelineConnectionDown}
   - {eval_time: 25m, alertname: KitelineConnectionDown, exp_alerts: []}
