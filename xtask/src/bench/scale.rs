@@ -33,6 +33,7 @@ pub async fn run(binary: &Path, builds: usize, report: &mut Report) -> Result<()
     let gaps = gaps();
     // The most that the script can follow: 50 requests a minute, at 6 a build.
     let seldom: Vec<_> = gaps.chunks(10).map(|gaps| gaps.iter().sum()).collect();
+    let (began, cpu_before) = (Instant::now(), stage.operator.usage()?.cpu);
     let (ours, (_, noticed, ends), (few, ..)) =
         tokio::try_join!(lag(&stage, polled), poller::measure(builds, &gaps), poller::measure(7, &seldom))?;
     let baseline = format!("noticed {noticed} of {ends} ends; with 7 builds: {}", few.describe());
@@ -45,6 +46,9 @@ pub async fn run(binary: &Path, builds: usize, report: &mut Report) -> Result<()
         format!("{rss:.0} MiB (peak {peak:.0})"),
         String::new(),
     );
+
+    let millicores = 1000.0 * (steady.cpu - cpu_before).div_duration_f64(began.elapsed());
+    report.row("CPU meanwhile", NO_TARGET, format!("{millicores:.0} millicores"), String::new());
 
     restart(&stage, &after_restart[0], report).await?;
 
