@@ -153,16 +153,19 @@ fn search(count: usize) -> Result<Vec<String>> {
         embedding = row("the real model's vector of a query, which adds to the rows below", &embed)?;
     }
     let mut missed = Vec::new();
-    for (case, mode, text, pipeline) in [
-        ("keyword, rare words", Mode::Keyword, "w20000 w30000 w40000", None),
-        ("keyword, words in every excerpt", Mode::Keyword, "w1 w2 w3 w4 error", None),
-        ("vector", Mode::Vector, "w1 w300 w40000", None),
-        ("combined", Mode::Combined, "w1 w300 w40000", None),
-        ("combined, words in every excerpt", Mode::Combined, "w1 w2 w3 w4 error", None),
-        ("combined, the same in one pipeline", Mode::Combined, "w1 w2 w3 w4 error", Some("p7")),
+    let (unfiltered, common): (fn(&mut Query), _) = (|_| (), "w1 w2 w3 w4 error");
+    for (case, mode, text, filter) in [
+        ("keyword, rare words", Mode::Keyword, "w20000 w30000 w40000", unfiltered),
+        ("keyword, words in every excerpt", Mode::Keyword, common, unfiltered),
+        ("vector", Mode::Vector, "w1 w300 w40000", unfiltered),
+        ("combined", Mode::Combined, "w1 w300 w40000", unfiltered),
+        ("combined, words in every excerpt", Mode::Combined, common, unfiltered),
+        ("combined, the same in one pipeline", Mode::Combined, common, |query| query.pipeline = Some("p7".into())),
+        ("combined, the same on the branch of all", Mode::Combined, common, |query| query.branch = Some("main".into())),
     ] {
         let mut query = Query::new(text);
-        (query.mode, query.pipeline) = (mode, pipeline.map(String::from));
+        query.mode = mode;
+        filter(&mut query);
         let search = || {
             ensure!(!memory.search(&query)?.hits.is_empty(), "{case} finds nothing");
             Ok(())

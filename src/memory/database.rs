@@ -18,16 +18,16 @@ const VERSION: u32 = 1;
 const WAIT_FOR_WRITER: Duration = Duration::from_secs(10);
 const ATTEMPTS: usize = 3;
 
-/// Every search scans `builds`, so what is long is in `details`.
+/// Every search scans `sketches`, and reads `details` only for the best builds.
 const SCHEMA: &str = "
     CREATE TABLE pipelines (id INTEGER PRIMARY KEY, scope TEXT NOT NULL, name TEXT NOT NULL, UNIQUE (scope, name));
     CREATE TABLE builds (
         id INTEGER PRIMARY KEY, pipeline INTEGER NOT NULL, finished_at INTEGER NOT NULL, failed_at INTEGER,
-        state TEXT NOT NULL, source TEXT NOT NULL, branch TEXT NOT NULL, revision TEXT NOT NULL,
-        model INTEGER, signs BLOB
+        state TEXT NOT NULL, branch TEXT NOT NULL, revision TEXT NOT NULL, model INTEGER
     );
     CREATE INDEX builds_by_revision ON builds (pipeline, revision);
     CREATE INDEX builds_by_age ON builds (finished_at);
+    CREATE TABLE sketches (block INTEGER PRIMARY KEY, builds BLOB NOT NULL);
     CREATE TABLE details (
         id INTEGER PRIMARY KEY, scope TEXT NOT NULL, build TEXT NOT NULL, entry TEXT NOT NULL, vectors BLOB,
         UNIQUE (scope, build)
@@ -88,7 +88,7 @@ impl Database {
         db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 0")?;
         let version = |db: &Connection| db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
         if version(&db)? != VERSION {
-            // Large pages, because a search reads all of `builds`.
+            // Large pages, because a search reads all of `sketches`.
             db.execute_batch("PRAGMA page_size = 16384; PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL")?;
             let creation = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
             if version(&creation)? != VERSION {

@@ -25,6 +25,7 @@ mod model;
 mod query;
 mod rank;
 mod record;
+mod sketch;
 mod store;
 #[cfg(test)]
 mod tests;

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rusqlite::{Connection, Result, named_params};
+use rusqlite::{Connection, Result};
 
+use super::sketch::{self, NEVER, Sketch};
 use super::store::{self, Stored};
 use super::vectors::Vectors;
 use super::words::{self, Term};
@@ -36,6 +37,11 @@ enum Goal<'a> {
 }
 
 impl Goal<'_> {
+    fn admits(self, pipeline: &str, build: &Sketch) -> bool {
+        let Self::SameFailure { before, visible } = self else { return true };
+        build.failed_at < before && str::from_utf8(build.branch).is_ok_and(|branch| visible(pipeline, branch))
+    }
+
     fn is_met(self, by_words: f32, by_meaning: Option<f32>) -> bool {
         match self {
             Self::AnyMatch => by_words > 0.0 || by_meaning > Some(UNRELATED),
@@ -113,7 +119,6 @@ fn score(mode: Mode, by_words: f32, by_meaning: Option<f32>) -> f32 {
 
 /// The builds that pass the filters, in the order of their ids, with their rough scores by meaning.
 fn scan(db: &Connection, query: &Query, meaning: Option<&Vectors>, goal: Goal) -> Result<Vec<Candidate>> {
-    let lower = |filter: &Option<String>| filter.as_deref().map(|text| text.trim().to_lowercase());
     let wanted_pipeline = lower(&query.pipeline);
     let mut pipelines = BTreeMap::<i64, String>::new();
     for pipeline in db.prepare("SELECT id, scope, name FROM pipelines")?.query_map([], |row| row.try_into())? {
@@ -125,36 +130,35 @@ fn scan(db: &Connection, query: &Query, meaning: Option<&Vectors>, goal: Goal) -
         }
     }
 
-    let mut builds = db.prepare(
-        "SELECT id, pipeline, finished_at, CASE WHEN model = :model THEN signs END, branch FROM builds NOT INDEXED
-         WHERE (:before IS NULL OR failed_at < :before)
-           AND (:state IS NULL OR state = :state OR :state = 'failed' AND failed_at IS NOT NULL)
-           AND (:source IS NULL OR source = :source) AND (:branch IS NULL OR branch = :branch)
-           AND (:commit IS NULL OR substr(revision, 1, length(:commit)) = :commit)
-         ORDER BY id",
-    )?;
-    let mut rows = builds.query(named_params! {
-        ":model": meaning.map(|vectors| vectors.model.cast_signed()),
-        ":before": if let Goal::SameFailure { before, .. } = goal { Some(before) } else { None },
-        ":state": query.state.map(Outcome::as_str),
-        ":source": lower(&query.source),
-        ":branch": query.branch.as_deref().map(|branch| branch.trim().trim_start_matches("refs/heads/")),
-        ":commit": lower(&query.commit),
-    })?;
-    let rough_score = meaning.map(Vectors::rough_scorer);
+    let passes_filters = filters(query);
+    let rough_score = meaning.map(|vectors| (vectors.model.cast_signed(), vectors.rough_scorer()));
     let mut candidates = Vec::new();
-    while let Some(row) = rows.next()? {
-        let Some(pipeline) = pipelines.get(&row.get(1)?) else { continue };
-        if let Goal::SameFailure { visible, .. } = goal
-            && !visible(pipeline, row.get_ref(4)?.as_str()?)
-        {
-            continue;
+    sketch::each(db, |build| {
+        if passes_filters(build) && pipelines.get(&build.pipeline).is_some_and(|name| goal.admits(name, build)) {
+            let comparable = rough_score.as_ref().filter(|(model, _)| *model == build.model && !build.signs.is_empty());
+            let by_meaning = comparable.map(|(_, score)| score(build.signs));
+            candidates.push(Candidate { id: build.id, finished_at: build.finished_at, by_words: 0.0, by_meaning });
         }
-        let by_meaning =
-            rough_score.as_ref().zip(row.get_ref(3)?.as_blob_or_null()?).map(|(score, signs)| score(signs));
-        candidates.push(Candidate { id: row.get(0)?, finished_at: row.get(2)?, by_words: 0.0, by_meaning });
-    }
+    })?;
     Ok(candidates)
+}
+
+/// All but those on the scope and the pipeline.
+fn filters(query: &Query) -> impl Fn(&Sketch) -> bool {
+    let (source, commit) = (lower(&query.source), lower(&query.commit));
+    let branch = query.branch.as_deref().map(|branch| branch.trim().trim_start_matches("refs/heads/"));
+    move |build| {
+        query.state.is_none_or(|state| match state {
+            Outcome::Failed => build.failed_at != NEVER,
+            state => build.state == state.as_str().as_bytes(),
+        }) && source.as_ref().is_none_or(|source| build.source == source.as_bytes())
+            && branch.is_none_or(|branch| build.branch == branch.as_bytes())
+            && commit.as_ref().is_none_or(|commit| build.commit.starts_with(commit.as_bytes()))
+    }
+}
+
+fn lower(filter: &Option<String>) -> Option<String> {
+    filter.as_deref().map(|text| text.trim().to_lowercase())
 }
 
 /// Weighs each word by how rare it is, and adds that weight to the candidates that have it.

@@ -1,9 +1,12 @@
 //! Reading, writing and forgetting single builds.
 
+use std::collections::BTreeSet;
+
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Result, Row, TransactionBehavior, params};
 
 use super::record::{Entry, Record};
+use super::sketch::{self, NEVER, Sketch};
 use super::vectors::Vectors;
 use super::words;
 
@@ -87,7 +90,7 @@ pub(super) fn put(db: &mut Connection, entries: &[(Option<Vectors>, Entry)], mod
         let merged = old.entry.clone().merge(entry.clone());
         let fits = |made_for: &Entry| Vectors::passages(&made_for.build) == Vectors::passages(&merged.build);
         let vectors = vectors.as_ref().filter(|_| fits(entry)).or(old.vectors.as_ref().filter(|_| fits(&old.entry)));
-        db.prepare_cached("DELETE FROM builds WHERE id = ?")?.execute([old.id])?;
+        forget(&db, &[old.id].into())?;
         add(&db, &merged, vectors)?;
     }
     if let Some(name) = model_name {
@@ -101,27 +104,41 @@ fn add(db: &Connection, entry: &Entry, vectors: Option<&Vectors>) -> Result<()> 
     let json = serde_json::to_string(entry).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
     db.prepare_cached("INSERT OR IGNORE INTO pipelines (scope, name) VALUES (?, ?)")?
         .execute([&build.scope, &build.pipeline])?;
+    let pipeline = db
+        .prepare_cached("SELECT id FROM pipelines WHERE scope = ? AND name = ?")?
+        .query_row([&build.scope, &build.pipeline], |row| row.get(0))?;
+    let (finished_at, failed_at) = (build.finished_at.as_millisecond(), entry.failed_at.map(|at| at.as_millisecond()));
+    let (state, source, commit) = (build.state.as_str(), build.source.to_lowercase(), build.commit.to_lowercase());
+    let (model, signs) = vectors.map(|vectors| (vectors.model.cast_signed(), vectors.signs())).unzip();
     let id = db
         .prepare_cached(
-            "INSERT INTO builds (pipeline, finished_at, failed_at, state, source, branch, revision, model, signs)
-             VALUES ((SELECT id FROM pipelines WHERE scope = ? AND name = ?), ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO builds (pipeline, finished_at, failed_at, state, branch, revision, model)
+             VALUES (?, ?, ?, ?, ?, ?, ?)",
         )?
-        .insert(params![
-            build.scope,
-            build.pipeline,
-            build.finished_at.as_millisecond(),
-            entry.failed_at.map(|at| at.as_millisecond()),
-            build.state.as_str(),
-            build.source.to_lowercase(),
-            build.branch,
-            build.commit.to_lowercase(),
-            vectors.map(|vectors| vectors.model.cast_signed()),
-            vectors.map(Vectors::signs),
-        ])?;
+        .insert(params![pipeline, finished_at, failed_at, state, build.branch, commit, model])?;
+    let sketch = Sketch {
+        id,
+        pipeline,
+        finished_at,
+        failed_at: failed_at.unwrap_or(NEVER),
+        model: model.unwrap_or_default(),
+        state: state.as_bytes(),
+        source: source.as_bytes(),
+        branch: build.branch.as_bytes(),
+        commit: commit.as_bytes(),
+        signs: &signs.unwrap_or_default(),
+    };
+    sketch::add(db, &sketch)?;
     db.prepare_cached("INSERT INTO details (id, scope, build, entry, vectors) VALUES (?, ?, ?, ?, ?)")?
         .execute(params![id, build.scope, build.id, json, vectors.map(Vectors::to_bytes)])?;
     db.prepare_cached("INSERT INTO words (rowid, text) VALUES (?, ?)")?.execute(params![id, words::of_build(build)])?;
     Ok(())
+}
+
+fn forget(db: &Connection, ids: &BTreeSet<i64>) -> Result<()> {
+    let mut delete = db.prepare_cached("DELETE FROM builds WHERE id = ?")?;
+    ids.iter().try_for_each(|id| delete.execute([id]).map(drop))?;
+    sketch::remove(db, ids)
 }
 
 /// Forgets the oldest builds until the file fits `max_bytes`.
@@ -134,17 +151,17 @@ pub(super) fn shrink_to(db: &mut Connection, max_bytes: u64) -> Result<()> {
         }
         // A twentieth at a time: the index of words gives space back only when it is rewritten.
         let db = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let forgotten = db.execute(
-            "DELETE FROM builds WHERE id IN
-             (SELECT id FROM builds ORDER BY finished_at LIMIT (SELECT count(*) / 20 + 1 FROM builds))",
-            [],
-        )?;
+        let oldest = db
+            .prepare("SELECT id FROM builds ORDER BY finished_at LIMIT (SELECT count(*) / 20 + 1 FROM builds)")?
+            .query_map([], |row| row.get(0))?
+            .collect::<Result<_>>()?;
+        forget(&db, &oldest)?;
         db.execute_batch(
             "DELETE FROM pipelines WHERE id NOT IN (SELECT pipeline FROM builds);
              INSERT INTO words (words) VALUES ('optimize')",
         )?;
         db.commit()?;
-        if forgotten == 0 {
+        if oldest.is_empty() {
             return Ok(());
         }
     }

@@ -271,7 +271,7 @@ fn starts_afresh_after_loss_or_damage() {
     fn alter(dir: &TempDir, sql: &str) {
         rusqlite::Connection::open(file(dir)).unwrap().execute_batch(sql).unwrap();
     }
-    let harms: [fn(&TempDir); 7] = [
+    let harms: [fn(&TempDir); 8] = [
         |dir| fs::remove_dir_all(dir.path().join("memory")).unwrap(),
         |dir| fs::write(file(dir), "not a database, by any stretch").unwrap(),
         |dir| fs::File::options().write(true).open(file(dir)).unwrap().set_len(9000).unwrap(),
@@ -282,6 +282,7 @@ fn starts_afresh_after_loss_or_damage() {
         },
         |dir| alter(dir, "DROP TABLE details"),
         |dir| alter(dir, "UPDATE details SET entry = '{'"),
+        |dir| alter(dir, "UPDATE sketches SET builds = substr(builds, 1, 50)"),
         |dir| alter(dir, "PRAGMA user_version = 77"),
     ];
     for (case, harm) in harms.into_iter().enumerate() {
@@ -328,6 +329,9 @@ fn forgets_the_oldest_past_its_size_limit() {
     let size: u64 = fs::read_dir(dir.path()).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum();
     assert!((MIN_BYTES * 8 / 10..=MIN_BYTES).contains(&size), "{size}");
     assert_eq!(search(&memory, "mark1 mark900"), [900]);
+    memory.use_model(Arc::new(Topics(1)));
+    let scanned = memory.search(&Query::new("disk")).unwrap().without_vectors;
+    assert_eq!(scanned as u64, memory.count().unwrap(), "what is forgotten is no longer searched");
 }
 
 #[test]

@@ -21,7 +21,7 @@ pub(super) fn of(text: &str) -> String {
     let mut words = String::with_capacity(text.len());
     let mut push = |word: &str| {
         let start = words.len();
-        words.extend(word.chars().flat_map(char::to_lowercase));
+        words.push_str(&word.to_lowercase());
         words.truncate(start + stem(&words[start..]).len());
         words.push(' ');
     };
