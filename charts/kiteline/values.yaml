@@ -119,7 +119,7 @@ proxy:
   exclude: []
 
 # Sized for 10,000 live requests: see docs/performance.md. No CPU limit, since throttling delays the Lease's renewal.
-# With a memory.model, request 320Mi of memory.
+# With a memory.model, request 256Mi of memory.
 resources:
   requests:
     cpu: 50m
