@@ -10,6 +10,7 @@ pub mod azure;
 pub mod buildkite;
 // Public only for the binary to call.
 #[doc(hidden)]
+#[allow(rustdoc::bare_urls, reason = "its doc comments are the commands' help")]
 pub mod cli;
 mod controller;
 pub mod excerpt;
