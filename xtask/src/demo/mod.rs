@@ -22,6 +22,7 @@ const ENDPOINT: &str = "BUILDKITE_REST_API_ENDPOINT";
 const ORGANIZATION: &str = "BUILDKITE_ORGANIZATION_SLUG";
 
 #[derive(clap::Parser)]
+#[allow(rustdoc::bare_urls, reason = "the doc comments are the command's help")]
 pub struct Options {
     /// Stay up afterwards, until Ctrl-C, and print what to try
     #[arg(long)]
