@@ -150,16 +150,12 @@ pub(crate) fn full_ref(branch: &str) -> String {
     if branch.starts_with("refs/") { branch.into() } else { format!("refs/heads/{branch}") }
 }
 
-/// The reverse of [`full_ref`]: `main` for `refs/heads/main`, while a tag or a pull request keeps its full ref.
-pub(crate) fn short_branch(full: &str) -> &str {
-    full.strip_prefix("refs/heads/").filter(|short| !short.starts_with("refs/")).unwrap_or(full)
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::api::short_branch;
 
     #[test]
     fn needs_nothing_but_an_id() {

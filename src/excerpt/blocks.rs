@@ -4,17 +4,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::mask::{MASK, NAME};
+use super::mask::{MASK, NAME, pattern};
 
 /// In Kubernetes' `env`, the value is on the next line.
 static NAMED_ENTRY: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r#"name"?: *"?[\w.-]*{NAME}"?,?$"#)));
 static ENTRY_VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^([\s+-]*"?value"?: *)\S.*"#));
 /// YAML's block scalar.
 static BLOCK: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"{NAME}: +[|>][+-]?$")));
-
-fn pattern(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the patterns are constants")
-}
 
 pub(super) fn hide(lines: &mut Vec<String>) {
     private_keys(lines);

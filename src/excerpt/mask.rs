@@ -90,9 +90,13 @@ static RULES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"echo (?:-n )?(?<secret>[^\s$|]+) *\|[^|]*--password-stdin".to_owned(),
     ]
     .iter()
-    .map(|rule| Regex::new(rule).expect("the patterns are constants"))
+    .map(|rule| pattern(rule))
     .collect()
 });
+
+pub(super) fn pattern(rule: &str) -> Regex {
+    Regex::new(rule).expect("the patterns are constants")
+}
 
 /// Replaces what looks like a credential with `[REDACTED]`: private keys, tokens of well-known formats, passwords
 /// and signatures in URLs, authorization headers, and the values of names such as `DB_PASSWORD` or `--token`.

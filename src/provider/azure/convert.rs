@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{PAGE_SIZE, stamp};
-use crate::api::{BuildRequestSpec, InputTarget, Style};
+use crate::api::{BuildRequestSpec, InputTarget, Style, short_branch};
 use crate::azure::{self as az, BuildResult, BuildStatus, QueryOrder};
 use crate::provider::{Annotation, Build, BuildRef, Error, ErrorKind, Fields, Order, Query, State, Which, is_full_sha};
 use crate::transport::printable;
@@ -32,7 +32,7 @@ pub(super) fn build(build: az::Build, url: String, gates_mark: Option<String>, s
         url: build.web_url.unwrap_or(url),
         state,
         state_text: printable(state_text),
-        branch: az::short_branch(&build.source_branch).into(),
+        branch: short_branch(&build.source_branch).into(),
         commit: build.source_version,
         message,
         source: printable(build.reason.as_str()),

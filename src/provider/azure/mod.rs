@@ -25,7 +25,7 @@ use super::{
     Account, Annotation, Artifact, Availability, BadDelivery, Body, Build, BuildRef, Delivery, Error, ErrorKind,
     Fields, Job, News, Order, Page, PageToken, Pipeline, Provider, Query, Result, Search, State, Which,
 };
-use crate::api::BuildRequestSpec;
+use crate::api::{BuildRequestSpec, short_branch};
 use crate::azure::{self as az, BuildFilter, BuildPage, Client, hook};
 use crate::transport::{self, Budget, Claim, Permit};
 
@@ -147,7 +147,7 @@ impl Provider for AzureDevOps {
                 self.pipelines.forget(&name);
             }
             let none = "the pipeline has no default branch; set spec.branch, or give it one at Azure DevOps";
-            let default_branch = found.default_branch.as_deref().map(az::short_branch);
+            let default_branch = found.default_branch.as_deref().map(short_branch);
             let default_branch = default_branch.filter(|branch| !branch.trim().is_empty()).map(String::from);
             Ok(Pipeline { name, default_branch: default_branch.ok_or(none.into()) })
         };
