@@ -10,6 +10,7 @@ mod select;
 #[cfg(test)]
 mod tests;
 mod transfer;
+mod upload;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -5,7 +5,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use jiff::Timestamp;
 
 use super::super::fake::{Mishap, Rig, directory};
-use super::transfer::PART;
+use super::upload::PART;
 use super::*;
 use crate::provider::JobState;
 

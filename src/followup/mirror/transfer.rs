@@ -6,20 +6,16 @@ use aws_lc_rs::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
 use bytes::{Bytes, BytesMut};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use object_store::ObjectStoreExt;
 use object_store::path::Path;
-use object_store::{MultipartUpload, ObjectStoreExt};
-use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::task::{JoinError, JoinSet, spawn_blocking};
+use tokio::task::{JoinError, spawn_blocking};
 
 use super::super::store::{Store, found};
+use super::upload::{PART, Upload, reuse};
 use crate::provider::{self, Body};
 
-pub(super) const PART: usize = 8 << 20;
 /// A store takes 10,000 parts.
 pub(super) const MAX_SIZE: u64 = 10_000 * PART as u64;
-
-/// Each transfer has a buffer of one part. It may borrow these too, but never waits for them.
-static SPARE_BUFFERS: Semaphore = Semaphore::const_new(4);
 
 /// What the provider says of a file.
 #[derive(Clone, Copy)]
@@ -89,13 +85,6 @@ pub(super) async fn read_back(expected: Expected<'_>, store: &Store, path: &Path
     Ok(hashes.check(parts.size, expected).ok())
 }
 
-/// An empty buffer: that of `part`, unless something still reads it.
-fn reuse(part: Bytes) -> BytesMut {
-    let mut buffer = part.try_into_mut().unwrap_or_else(|_| BytesMut::with_capacity(PART));
-    buffer.clear();
-    buffer
-}
-
 /// Cuts a stream into parts. It copies, because a small chunk can keep a large network buffer alive.
 struct Parts {
     chunks: BoxStream<'static, Result<Bytes, Fault>>,
@@ -161,71 +150,5 @@ impl Hashes {
             return Err(Fault::Wrong("its SHA-1 checksum is not the one that the provider lists".into()));
         }
         Ok(Content { size, sha256: hex::encode(self.sha256.finish()) })
-    }
-}
-
-/// An upload in parts, which is aborted if it is dropped.
-struct Upload {
-    /// None once it is complete.
-    open: Option<Box<dyn MultipartUpload>>,
-    sending: JoinSet<object_store::Result<Bytes>>,
-    borrowed: Vec<SemaphorePermit<'static>>,
-}
-
-impl Upload {
-    async fn begin(store: Store, path: Path) -> Result<Self, Fault> {
-        // In a task, so that an upload that opens after its caller has gone is still dropped, and so aborted.
-        let opening = tokio::spawn(async move {
-            let open = Some(store.objects().put_multipart(&path).await?);
-            Ok(Self { open, sending: JoinSet::new(), borrowed: Vec::new() })
-        });
-        opening.await?
-    }
-
-    fn send(&mut self, part: Bytes) {
-        if let Some(open) = &mut self.open {
-            let sent = open.put_part(part.clone().into());
-            self.sending.spawn(async { sent.await.map(|()| part) });
-        }
-    }
-
-    /// A buffer for the next part: one whose part has arrived, else a spare one, else the next to come free.
-    async fn buffer(&mut self) -> Result<BytesMut, Fault> {
-        let mut sent = self.sending.try_join_next();
-        if sent.is_none() {
-            match SPARE_BUFFERS.try_acquire() {
-                Ok(spare) => self.borrowed.push(spare),
-                Err(_) => sent = self.sending.join_next().await,
-            }
-        }
-        Ok(match sent {
-            Some(sent) => reuse(sent??),
-            None => BytesMut::with_capacity(PART),
-        })
-    }
-
-    async fn complete(mut self) -> Result<(), Fault> {
-        while let Some(sent) = self.sending.join_next().await {
-            sent??;
-        }
-        self.borrowed.clear();
-        if let Some(open) = &mut self.open {
-            open.complete().await?;
-        }
-        self.open = None;
-        Ok(())
-    }
-}
-
-impl Drop for Upload {
-    fn drop(&mut self) {
-        let (Some(mut open), Ok(runtime)) = (self.open.take(), tokio::runtime::Handle::try_current()) else { return };
-        let mut sending = std::mem::take(&mut self.sending);
-        runtime.spawn(async move {
-            sending.shutdown().await;
-            if open.abort().await.is_err() {
-                tracing::warn!("cannot abort an upload; the store keeps its parts until they expire");
-            }
-        });
     }
 }
