@@ -8,6 +8,8 @@ use xtask::wait;
 
 const HELD: &str = "pipelines: [{slug: web, steps: [{key: test, hold: true}]}]";
 const LEASE: &str = "lease/kiteline";
+/// For a successor, which would lose a short Lease of its own on a busy machine.
+const NEVER_RUNS_OUT: &str = "--lease-duration=1h";
 
 async fn bed(lease_duration: &str) -> Bed {
     Bed::builder(HELD).leader_election().arg(format!("--lease-duration={lease_duration}")).start().await
@@ -50,6 +52,7 @@ async fn a_killed_leaders_successor_waits_for_its_lease_to_run_out() {
     let bed = bed("9s").await;
     bed.operator.kill();
     let before = bed.system().get(LEASE).await;
+    bed.operator.set_arg(NEVER_RUNS_OUT);
     bed.operator.restart().await.unwrap();
     bed.request("release", "{pipeline: web}").await;
     bed.phase("release", "Running").await;
@@ -64,8 +67,9 @@ async fn a_killed_leaders_successor_waits_for_its_lease_to_run_out() {
 #[tokio::test]
 async fn a_frozen_leader_wakes_up_to_do_nothing_and_end() {
     let bed = bed("9s").await;
-    let standby = bed.add_replica().await;
     bed.operator.freeze().unwrap();
+    bed.operator.set_arg(NEVER_RUNS_OUT);
+    let standby = bed.add_replica().await;
     bed.request("first", "{pipeline: web}").await;
     bed.phase("first", "Running").await;
 

@@ -10,12 +10,21 @@ use super::{HELD, QUICKLY, client_with, config, push, simulate, start, with};
 async fn no_fault_makes_a_second_build() {
     for effect in [Effect::DropReply, Effect::StatusAfter(502), Effect::CutBody, Effect::HoldAfter] {
         let sim = simulate(HELD);
-        let timeout = Duration::from_secs(if matches!(effect, Effect::HoldAfter) { 2 } else { 60 });
+        let timeout = Duration::from_secs(60);
         let client = client_with(&sim, |config| config.transport.timeout = timeout);
         let (_, key) = push(&sim);
-        sim.inject(Fault::times(2, Op::Any, effect.clone()));
+        let fault = sim.inject(Fault::times(2, Op::Any, effect.clone()));
+        // The time runs out only once both have arrived.
+        let time_out = async {
+            if matches!(effect, Effect::HoldAfter) {
+                fault.hit(2).await.unwrap();
+                tokio::time::pause();
+                tokio::time::advance(timeout).await;
+                tokio::time::resume();
+            }
+        };
         let new = NewBuild::on("main");
-        let (created, rebuilt) = tokio::join!(client.create_build("web", &new), client.rebuild(&key));
+        let (created, rebuilt, ()) = tokio::join!(client.create_build("web", &new), client.rebuild(&key), time_out);
         assert!(created.unwrap_err().may_have_arrived() && rebuilt.unwrap_err().may_have_arrived(), "{effect:?}");
         assert_eq!((sim.wait_for_builds(3).await.unwrap().len(), sim.count(Op::Any)), (3, 2), "{effect:?}");
     }

@@ -1,6 +1,5 @@
 //! No deletion leaves a build running that it can stop, and none blocks for ever.
 
-use futures::future::join_all;
 use futures::join;
 use kiteline_sim::{Provider, Sim, State};
 use serde_json::json;
@@ -56,7 +55,7 @@ async fn a_deletion_follows_its_policy_and_a_finished_request_expires(provider: 
 
 #[tokio::test]
 async fn a_namespace_with_running_builds_goes_even_with_the_provider_down_or_the_secret_gone() {
-    let bed = &bed(Provider::Buildkite).controller_manager().allow_simulator().arg("--give-up-after=6s").start().await;
+    let bed = &bed(Provider::Buildkite).controller_manager().allow_simulator().start().await;
     let fragile =
         Sim::from_yaml(Provider::Buildkite, "{limits: {}, pipelines: [{slug: held, steps: [{hold: true}]}]}").unwrap();
     let shared = json!({"buildkite": {"url": fragile.url()}, "access": [{"namespaces": ["*"]}]});
@@ -81,7 +80,7 @@ async fn a_namespace_with_running_builds_goes_even_with_the_provider_down_or_the
     // A new process has no token left in its memory.
     bed.operator.restart().await.unwrap();
 
-    join_all(cases.map(async |(name, _, sim, left_as)| {
+    let goes = async |(name, _, sim, left_as): (&str, &str, &Sim, State)| {
         bed.delete(&format!("ns/{name}")).await;
         bed.gone(&format!("ns/{name}")).await;
         let states: Vec<_> = builds_for(sim, name, "web").into_iter().map(|build| build.state).collect();
@@ -89,6 +88,11 @@ async fn a_namespace_with_running_builds_goes_even_with_the_provider_down_or_the
         let warned =
             bed.operator.log().lines().any(|line| line.contains("GaveUp") && line.contains(&format!("{name}/web")));
         assert_eq!((warned, states), (left_as == State::Running, vec![left_as]), "{name}");
-    }))
-    .await;
+    };
+    // First, while the operator is patient: on a busy machine a cancel can outlast a short limit.
+    let [tidy, outage, keyless] = cases;
+    goes(tidy).await;
+    bed.operator.set_arg("--give-up-after=3s");
+    bed.operator.restart().await.unwrap();
+    join!(goes(outage), goes(keyless));
 }

@@ -99,9 +99,15 @@ impl Bed {
 
     /// Starts one more operator like the first, and waits for its `/readyz`.
     pub async fn add_replica(&self) -> Arc<Operator> {
+        let replica = self.add_stopped_replica();
+        must(replica.restart().await);
+        replica
+    }
+
+    /// Like [`Self::add_replica`], and leaves it to the caller to start it.
+    pub fn add_stopped_replica(&self) -> Arc<Operator> {
         let replica = Arc::new(must(Operator::new(self.operator.spec())));
         self.replicas.lock().push(replica.clone());
-        must(replica.restart().await);
         replica
     }
 

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use fastrand::Rng;
 use kiteline_sim::Provider;
 use parking_lot::Mutex;
@@ -18,7 +18,9 @@ use parking_lot::Mutex;
 pub use self::verdict::Verdict;
 use self::verdict::{Green, has_ended};
 use crate::bed::Bed;
-use crate::wait::Pace;
+use crate::cluster::is_true;
+use crate::log_file;
+use crate::wait::{self, Pace};
 use crate::witness::Witness;
 
 const LEASE: Duration = Duration::from_secs(3);
@@ -54,11 +56,18 @@ impl Chaos {
         let builder = Bed::builder(&workload::scenario(self.seed))
             .provider(self.provider)
             .leader_election()
+            .stopped()
             .arg(format!("--lease-duration={}s", LEASE.as_secs()))
             .env("RUST_LOG", "info")
             .connection(format!("{{settleTime: {}s, requestsPerMinute: 100000}}", SETTLE_TIME.as_secs()));
         let bed = self.binary.iter().fold(builder, |builder, binary| builder.binary(binary)).try_start().await?;
-        let replicas = [bed.operator.clone(), bed.add_replica().await];
+        let replicas = [bed.operator.clone(), bed.add_stopped_replica()];
+        // So short a Lease can be lost before the first blow.
+        let pace = Pace::new(wait::STARTUP);
+        while !is_true(&bed.get("cbc/default").await, "Ready") {
+            faults::revive(&replicas)?;
+            pace.pause("the connection").await.with_context(|| log_file::tail(bed.operator.log_path(), 30))?;
+        }
 
         let greens = Arc::new(Mutex::new(Vec::new()));
         let (seen, store) = (greens.clone(), bed.store_dir());

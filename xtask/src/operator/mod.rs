@@ -64,6 +64,13 @@ impl Operator {
         change(&mut self.spec.lock());
     }
 
+    /// Gives it this `--name=value` from its next start on, in place of any flag of that name.
+    pub fn set_arg(&self, arg: &str) {
+        let args = &mut self.spec.lock().args;
+        args.retain(|other| other.split('=').next() != arg.split('=').next());
+        args.push(arg.to_owned());
+    }
+
     /// Starts it, after killing it if it runs, and waits for `/readyz`.
     pub async fn restart(&self) -> Result<()> {
         self.spawn()?;
