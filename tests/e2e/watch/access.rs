@@ -33,6 +33,8 @@ async fn a_watch_gets_only_what_the_connection_grants() {
     bed.reason("bw/secret", "PipelineNotFound").await;
     let later = passed(&bed, Push::to("api"));
     xtask::wait::until("the note", async || bed.sim.build(later.id).unwrap().annotations.len() == 1).await;
+    // An observer's status follows late, and would otherwise still show the build that it is to go back to.
+    bed.until("bw/all", |found| found["status"]["build"]["id"] == later.uuid).await;
 
     bed.patch("cbc/default", json!({"spec": rule(&["Watch"], &["web"])})).await;
     bed.reason("bw/api", "AccessDenied").await;

@@ -37,6 +37,9 @@ async fn follows_the_newest_build_however_many_others_run() {
     assert!(is_true(&red, "Stalled") && condition(&red, "Finished").is_null());
     assert_eq!(metric(&bed, "watch_passing", &[("watch", "main")]).await, Some(0.0));
 
+    // Two finishes within one second can read as the same one.
+    let failed_at = bed.sim.build(newest.id).unwrap().finished_at.unwrap().as_second();
+    xtask::wait::until("the next second", async || bed.sim.now().as_second() > failed_at).await;
     bed.sim.retry(newest.id).unwrap();
     bed.sim.finish(newest.id, State::Passed).unwrap();
     assert!(shows(&bed, "bw/main", &newest, "Passed").await["status"]["failure"].is_null());
@@ -171,12 +174,16 @@ async fn a_request_does_not_trust_a_gate_from_before_a_restart_or_an_outage() {
 #[tokio::test]
 async fn two_hundred_watches_cost_what_one_costs_and_write_nothing() {
     let bed = Bed::start(SCENARIO).await;
-    // The requests that are sent in the time of ten sweeps.
+    // The requests of ten sweeps. Both ends are read from the log, so a late look adds none.
     let cost = async || {
-        let created = || bed.sim.calls().iter().filter(|call| call.param("created_from").is_some()).count();
-        let (sweeps, calls) = (created(), bed.sim.count(Op::Any));
-        xtask::wait::until("ten sweeps", async || created() >= sweeps + 5).await;
-        bed.sim.count(Op::Any) - calls
+        bed.sim.clear_calls();
+        xtask::wait::until_some("ten sweeps", async || {
+            let calls = bed.sim.calls();
+            let mut created = (0..calls.len()).filter(|at| calls[*at].param("created_from").is_some());
+            let first = created.next()?;
+            Some(created.nth(4)? - first)
+        })
+        .await
     };
     let watch =
         async |n: usize| bed.watch(&format!("w{n}"), json!({"pipeline": "web", "branch": format!("b{n}")})).await;

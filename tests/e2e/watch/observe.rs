@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use kiteline_sim::{Effect, Fault, Op};
 use serde_json::json;
-use xtask::cluster::{condition, is_true};
+use xtask::cluster::{condition, is_true, text};
 use xtask::wait::until;
 
 use super::*;
@@ -68,6 +68,9 @@ async fn since_reaches_back_and_suspend_loses_nothing() {
     let of_main = passed(&bed, Push::to("web"));
     apply_example(&bed, "watch-mirror").await;
     until("the note", async || annotations(&bed, &recent).iter().any(|note| note.body.contains("/test/web/2"))).await;
+    // A note whose reply the watch has not taken in yet would be posted again after the suspension.
+    let finished_at = bed.sim.build(recent.id).unwrap().finished_at;
+    bed.until("bw/releases", |found| text(found, "/status/cursor").parse().ok() > finished_at).await;
 
     bed.patch("bw/releases", "spec: {suspend: true}").await;
     bed.reason("bw/releases", "Suspended").await;
