@@ -218,6 +218,9 @@ pub struct BuildLink {
     pub number: Option<u64>,
     /// Its address in the API.
     pub url: Option<String>,
+    /// Its page. Only a trigger step tells it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub web_url: Option<String>,
 }
 
 /// The build that triggered another.

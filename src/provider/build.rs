@@ -120,6 +120,7 @@ pub(crate) struct Job {
     pub label: String,
     pub state: JobState,
     pub exit_status: Option<i64>,
+    /// The page that shows its work: for a step that started another build, that build's.
     pub url: Option<String>,
     pub has_log: bool,
     pub started_at: Option<Timestamp>,

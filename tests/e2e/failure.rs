@@ -54,6 +54,23 @@ async fn the_outcome_never_waits_for_a_log_and_the_job_is_named_without_one() {
 }
 
 #[tokio::test]
+async fn a_failed_trigger_step_points_to_the_build_that_it_started_and_reads_nothing_of_it() {
+    let scenario = "
+        pipelines:
+        - {slug: web, steps: [{label: Roll out, trigger: rollout}]}
+        - {slug: rollout, steps: [{exit_status: 1, log: 'error: not for this namespace'}]}";
+    let bed = Bed::start(scenario).await;
+    bed.request("release", "{pipeline: web}").await;
+    let failure = failure_of(&bed, "release").await;
+
+    assert_eq!((text(&failure, "/job"), &failure["excerpt"]), ("Roll out", &Value::Null));
+    let page = format!("/rollout/builds/{}", bed.sim.builds_of("rollout")[0].number);
+    assert!(text(&failure, "/url").ends_with(&page), "{failure}");
+    let calls = bed.sim.calls();
+    assert!(calls.iter().all(|call| !call.path.contains("/rollout")), "{calls:?}");
+}
+
+#[tokio::test]
 async fn a_connection_can_turn_excerpts_off() {
     let bed = Bed::builder(FAILING).connection("{failureExcerpts: false}").start().await;
     bed.request("release", "{pipeline: web}").await;

@@ -77,7 +77,7 @@ pub(super) fn job(job: bk::Job) -> Option<Job> {
         step: job.step_key,
         state,
         exit_status: job.exit_status,
-        url: job.web_url,
+        url: job.triggered_build.and_then(|child| child.web_url).filter(|url| !url.is_empty()).or(job.web_url),
         started_at: job.started_at,
         finished_at: job.finished_at,
     })
@@ -207,6 +207,22 @@ mod tests {
             let build =
                 bk::Build { state: word.into(), blocked, blocked_state: blocked_state.into(), ..Default::default() };
             assert_eq!(state(&build), want, "{word}, blocked: {blocked}, {blocked_state}");
+        }
+    }
+
+    #[test]
+    fn a_trigger_step_leads_to_its_build_if_it_names_one() {
+        use serde_json::json;
+        for (child, want) in [
+            (json!({"number": 7, "url": "api", "web_url": "child"}), "child"),
+            (json!({"number": 7, "url": "api"}), "step"),
+            (json!({"web_url": ""}), "step"),
+            (json!({"web_url": 7}), "step"),
+            (json!(null), "step"),
+        ] {
+            let step = json!({"id": "j1", "type": "trigger", "web_url": "step", "triggered_build": child});
+            let url = job(serde_json::from_value(step).unwrap()).unwrap().url;
+            assert_eq!(url.as_deref(), Some(want), "{child}");
         }
     }
 }
