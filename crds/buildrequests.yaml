@@ -619,7 +619,9 @@ spec:
                 description: "If true, nothing new starts: no run, retry or approval. A live build is still followed."
                 type: boolean
               timeout:
-                description: "How long after its creation a build is cancelled and the run ends as TimedOut. Default: no limit."
+                description: |-
+                  How long after its creation a build is cancelled and the run ends as TimedOut. The wait for a retry counts; a
+                  retry's new build has the whole time again. Default: no limit.
                 maxLength: 24
                 nullable: true
                 type: string
@@ -1270,7 +1272,7 @@ spec:
                       type: object
                     type: array
                   url:
-                    description: Its page.
+                    description: Its page; for a trigger step, that of the build that it started.
                     nullable: true
                     type: string
                 required:

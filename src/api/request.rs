@@ -113,7 +113,8 @@ pub(crate) struct BuildRequestSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 3))]
     pub accept: Vec<Accept>,
-    /// How long after its creation a build is cancelled and the run ends as TimedOut. Default: no limit.
+    /// How long after its creation a build is cancelled and the run ends as TimedOut. The wait for a retry counts; a
+    /// retry's new build has the whole time again. Default: no limit.
     #[schemars(transform = at_least_a_second)]
     pub timeout: Option<Span>,
     /// Tries a failed build again. Default: no retry.

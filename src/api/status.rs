@@ -137,7 +137,7 @@ pub(crate) struct Failure {
     pub job: String,
     /// Its exit status, where the provider tells; -1 means that the agent was lost.
     pub exit_status: Option<i64>,
-    /// Its page.
+    /// Its page; for a trigger step, that of the build that it started.
     pub url: Option<String>,
     /// The lines of its log that explain the failure: at most 30, and 2 KiB.
     pub excerpt: Option<String>,

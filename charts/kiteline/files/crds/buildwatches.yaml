@@ -529,7 +529,7 @@ spec:
                       type: object
                     type: array
                   url:
-                    description: Its page.
+                    description: Its page; for a trigger step, that of the build that it started.
                     nullable: true
                     type: string
                 required:

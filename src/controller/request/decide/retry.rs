@@ -62,7 +62,7 @@ pub(super) fn step(draft: &mut Draft, retrying: &Retrying) {
     }
 }
 
-/// Hands over to `launch`. The longest waits are spent here, where `timeout` still applies.
+/// Hands over to `launch`, once no suspension or outage is in the way.
 fn rebuild(draft: &mut Draft) {
     draft.delay = suspension(draft).or_else(|| draft.outage());
     if draft.delay.is_none() {

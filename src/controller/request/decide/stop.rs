@@ -56,8 +56,9 @@ pub(super) fn now(draft: &Draft, cause: StopCause) -> Stop {
     Stop { cause, by: None, at: draft.facts.now, answered_at: None, gave_up: false }
 }
 
+/// A failed build's time runs on until the create of its retry is sent, which may make a build with a time of its own.
 fn has_timed_out(draft: &mut Draft) -> bool {
-    let is_current = matches!(draft.stage(), Some(Stage::Following(_) | Stage::Retrying(_)));
+    let is_current = matches!(draft.stage(), Some(Stage::Following(_) | Stage::Retrying(_) | Stage::Waiting {}));
     let (Some(timeout), Some(build)) = (draft.spec.timeout, draft.status.build.as_ref().filter(|_| is_current)) else {
         return false;
     };

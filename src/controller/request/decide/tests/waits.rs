@@ -1,5 +1,7 @@
 //! What a request waits for before it has a build.
 
+use std::time::Duration;
+
 use super::world::{Fate, GIVE_UP, World};
 use crate::admission::Crowd;
 use crate::api::{Key, Owner};
@@ -80,6 +82,39 @@ fn a_retry_does_not_keep_for_ever_the_slot_that_its_dependency_may_need() {
     world.settle().build_is(State::Failed).settle().dependencies = image(DependencyState::Working);
     assert!(matches!(world.pass(GIVE_UP).expect("Retrying/DependencyNotReady", 1).slot, Slot::Hold(_)));
     assert_eq!(world.pass(10).expect("Failed/BuildFailed!", 1).slot, Slot::None);
+}
+
+#[test]
+fn the_timeout_of_a_failed_build_runs_on_until_its_retry_is_created() {
+    let failed_late = || {
+        let mut world =
+            World::new("dependsOn: [{name: image}], timeout: 1m, retry: {limit: 1, backoff: 0s, scope: Build}");
+        world.dependencies = image(ready("1"));
+        world.settle().pass(49).build_is(State::Failed);
+        world
+    };
+    let mut world = failed_late();
+    world.dependencies = image(DependencyState::Working);
+    world.expect("Retrying/DependencyNotReady", 1).pass(9).expect("Retrying/DependencyNotReady", 1);
+    assert_eq!(world.plan().unwrap().0.wake_after, Some(Duration::from_secs(1)));
+    assert_eq!(world.pass(1).expect("TimedOut/TimedOut!", 1).slot, Slot::None);
+    world.dependencies = image(ready("1"));
+    world.expect("TimedOut/TimedOut!", 1);
+
+    let mut world = failed_late();
+    world.sweep();
+    for _ in 0..5 {
+        world.pass(1).reconcile();
+        world.answer(|errand| !matches!(errand, Errand::Permit(_)));
+    }
+    assert_eq!(world.says(), "Retrying/RateLimited");
+    world.pass(5).expect("TimedOut/TimedOut!", 1);
+
+    // The new build has the whole time again, also if its create is in doubt when the old one's runs out.
+    let mut world = failed_late();
+    world.fate = Fate::ReplyLost(20);
+    world.expect("Creating/Creating", 2).pass(15).expect("Creating/Creating", 2);
+    world.pass(44).expect("Scheduled/Scheduled", 2).pass(1).expect("Canceling/Canceling", 2);
 }
 
 /// A retry of the whole build that is due, and waits for its dependency.
