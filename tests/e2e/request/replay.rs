@@ -18,8 +18,12 @@ async fn operate(bed: &Bed, url: &str, target: &str) -> Value {
     );
     bed.apply(kiteline_object("ClusterBuildConnection", "default", spec)).await;
     bed.operator.restart().await.unwrap();
-    bed.request("release", json!({"pipeline": "brief", "env": {"TARGET": target}, "outputs": {"keys": ["digest"]}}))
+    bed.request("release", json!({"pipeline": "held", "env": {"TARGET": target}, "annotate": {"summary": false}}))
         .await;
+    bed.phase("release", "Passed").await;
+    // An output that is asked for late puts a read of the build into the recording. A slow replay needs one: its
+    // list of active builds still has the build after its end, and the tracker asks which is true.
+    bed.patch("release", "spec: {outputs: {keys: [digest]}, annotate: null}").await;
     let request = bed.condition("release", "Annotated").await;
     bed.operator.kill();
     for kind in ["br", "cbc"] {
@@ -31,7 +35,11 @@ async fn operate(bed: &Bed, url: &str, target: &str) -> Value {
 async fn a_recorded_run_replays_with_no_difference_and_a_changed_request_is_reported(provider: Provider) {
     let bed = &bed(provider).no_connection().stopped().start().await;
     let recorder = Recorder::start(bed.sim.url()).unwrap();
-    let recorded = operate(bed, recorder.url(), "staging").await;
+    // Running comes from the list of active builds, so that is recorded too.
+    let (recorded, ()) = tokio::join!(operate(bed, recorder.url(), "staging"), async {
+        bed.phase("release", "Running").await;
+        bed.sim.release(bed.sim.builds()[0].id).unwrap();
+    });
     let file = recorder.finish().unwrap().to_string();
     assert!(recorded["phase"] == "Passed" && !file.contains(bed.sim.token()));
     let recording: Recording = file.parse().unwrap();
