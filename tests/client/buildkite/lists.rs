@@ -60,7 +60,8 @@ async fn a_long_list_is_whole_past_the_depth_limit_however_times_tie() {
 #[tokio::test]
 async fn pages_are_lazy_and_builds_that_leave_hide_no_others() {
     let (sim, client) = start(HELD);
-    let ago = |seconds| Push::to("web").created_at(sim.now() - SignedDuration::from_secs(seconds));
+    let now = sim.now();
+    let ago = |seconds| Push::to("web").created_at(now - SignedDuration::from_secs(seconds));
     let builds: Vec<_> = (0..150).map(|seconds| sim.push(ago(seconds)).unwrap()).collect();
     let mut pages = client.builds(&with(|filter: &mut BuildFilter| filter.states = vec![BuildState::Running]));
     assert_eq!(sim.count(Op::Any), 0);

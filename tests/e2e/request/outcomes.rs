@@ -43,6 +43,8 @@ async fn only_a_pass_or_an_accepted_end_is_green(provider: Provider) {
     }));
     let blocked = async {
         let (case, build) = Case::start(bed, "blocked", "{pipeline: gated}").await;
+        // The gates are named a moment after the phase.
+        bed.until("blocked", |request| request["status"]["blockedOn"].is_array()).await;
         assert_eq!(case.stays("Blocked", 1).await["blockedOn"][0]["step"], "deploy");
         if provider == Provider::AzureDevOps {
             bed.sim.finish(build.id, State::ApprovalTimedOut).unwrap();

@@ -172,7 +172,9 @@ async fn a_build_counts_once_and_series_go_with_their_objects() {
         ("bw/observer", "{namespace='test'}"),
         ("cbc/default", "{connection='default'}"),
     ] {
-        assert!(!prometheus.values(series).await.is_empty(), "{series} went before {object}");
+        // A scrape that times out hides every series until the next.
+        wait::until(&format!("{series} while there is {object}"), async || !prometheus.values(series).await.is_empty())
+            .await;
         bed.delete(object).await;
         prometheus.until(series, &[]).await;
     }
