@@ -3,7 +3,7 @@
 use crate::api::{Accept, End, Problem};
 use crate::provider::{Build, Job, JobState, State};
 
-/// How `build` ended and why; none while it is live, blocked, in a state that we do not know, or [`unverified`].
+/// How `build` ended and why; none while it is live, blocked or in a state that we do not know.
 pub(super) fn ending(build: &Build, accept: &[Accept]) -> Option<(End, Problem)> {
     let accepted = |end| accept.contains(&end);
     let (end, reason, what) = match build.state {
@@ -17,14 +17,6 @@ pub(super) fn ending(build: &Build, accept: &[Accept]) -> Option<(End, Problem)>
         State::ApprovalTimedOut if accepted(Accept::Skipped) => {
             (End::Passed, "Passed", "skipped a stage that nobody approved, which spec.accept counts as passed")
         }
-        // It has either passed or skipped a stage, so the timeline would change nothing.
-        State::TimelineMissing { partial: false } if accepted(Accept::Skipped) => {
-            (End::Passed, "Passed", "succeeded but may have skipped a stage, which spec.accept counts as passed")
-        }
-        State::TimelineMissing { partial: true } if !accepted(Accept::PartiallySucceeded) => {
-            (End::Failed, "BuildFailed", "only partially succeeded")
-        }
-        State::TimelineMissing { .. } => return None,
         State::Failed => (End::Failed, "BuildFailed", "failed"),
         State::PartiallySucceeded => (End::Failed, "BuildFailed", "only partially succeeded"),
         State::Canceled => (End::Canceled, "Canceled", "was canceled"),
@@ -35,22 +27,6 @@ pub(super) fn ending(build: &Build, accept: &[Accept]) -> Option<(End, Problem)>
         }
     };
     Some((end, describe(build, reason, what)))
-}
-
-/// Why a build that is over has no [`ending`], and what to do: whether it is green depends on a timeline that it lacks.
-pub(super) fn unverified(build: &Build, accept: &[Accept]) -> Option<Problem> {
-    let State::TimelineMissing { partial } = build.state else { return None };
-    let advice = if partial {
-        "or build again"
-    } else {
-        "or, if its page shows that every stage ran, put Skipped in spec.accept"
-    };
-    let what = format!(
-        "reads as {}, but has no timeline to tell whether an approval or another check skipped a stage. \
-         Wait for one, {advice}",
-        if partial { "a partial success" } else { "a success" }
-    );
-    ending(build, accept).is_none().then(|| describe(build, "TimelineMissing", &what))
 }
 
 /// The ending of a build that waits at a gate which `accept` calls optional. Check [`only_waits_at_gates`] first.
@@ -82,8 +58,6 @@ mod tests {
             (State::PartiallySucceeded, Some(End::Failed), Some(End::Passed)),
             (State::Skipped, Some(End::Skipped), Some(End::Passed)),
             (State::ApprovalTimedOut, Some(End::Skipped), Some(End::Passed)),
-            (State::TimelineMissing { partial: false }, None, Some(End::Passed)),
-            (State::TimelineMissing { partial: true }, Some(End::Failed), None),
             (State::Failed, Some(End::Failed), Some(End::Failed)),
             (State::Canceled, Some(End::Canceled), Some(End::Canceled)),
             (State::Blocked, None, None),

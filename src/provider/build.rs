@@ -88,11 +88,6 @@ pub(crate) enum State {
     Skipped,
     /// Reads as a success, but a stage was skipped because nobody approved it in time.
     ApprovalTimedOut,
-    /// Reads as a success, or a partial one, but lacks the timeline that tells whether a check skipped a stage. A later
-    /// [`Provider::confirm`](super::Provider::confirm) may find one.
-    TimelineMissing {
-        partial: bool,
-    },
     /// A state that this version does not know. Never green, and never taken for an end.
     Unknown,
 }
@@ -101,12 +96,7 @@ impl State {
     /// Whether the build has come to an end. A retry at the provider can still reopen it.
     pub fn has_ended(self) -> bool {
         use State::*;
-        self.has_failure() || matches!(self, Passed | Canceled | Skipped | ApprovalTimedOut | TimelineMissing { .. })
-    }
-
-    /// Whether the build has ended with a failure that a retry could mend.
-    pub fn has_failure(self) -> bool {
-        matches!(self, Self::Failed | Self::PartiallySucceeded | Self::TimelineMissing { partial: true })
+        matches!(self, Passed | PartiallySucceeded | Failed | Canceled | Skipped | ApprovalTimedOut)
     }
 }
 

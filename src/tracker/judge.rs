@@ -47,9 +47,7 @@ pub(super) struct Belief {
 pub(super) fn judge(known: &Belief, look: &Build, source: Source, clock: &Clock) -> Verdict {
     let accept_if = |sound| if sound { Verdict::Accept } else { Verdict::Check };
     let same_finish = look.finished_at == known.finished_at;
-    // A timeline may yet turn up, so each look at such a build is confirmed anew.
-    let is_settled = known.state.has_ended() && !matches!(known.state, State::TimelineMissing { .. });
-    let confirmed = look.state == State::Unconfirmed && is_settled && known.seen_at.is_some();
+    let confirmed = look.state == State::Unconfirmed && known.state.has_ended() && known.seen_at.is_some();
     if known.seen_at.is_some_and(|seen_at| look.seen_at < seen_at) || (confirmed && same_finish) {
         return Verdict::Ignore;
     }
@@ -140,7 +138,6 @@ mod tests {
         let restarted = Belief { started_at: Some(time(99)), ..running };
         let passed = belief(Passed, Some(95), Some(95), 96);
         let blocked = belief(Blocked, Some(50), Some(50), 51);
-        let no_timeline = Belief { state: TimelineMissing { partial: false }, ..passed };
         let stored = Belief { seen_at: None, ..passed };
 
         for (case, known, source, state, finish, want) in [
@@ -155,7 +152,6 @@ mod tests {
             ("cancelled at its gate", blocked, List, Canceled, Some(50), Accept),
             ("confirmed already", passed, List, Unconfirmed, Some(95), Ignore),
             ("not confirmed by this process", stored, List, Unconfirmed, Some(95), Accept),
-            ("it may have a timeline by now", no_timeline, Direct, Unconfirmed, Some(95), Accept),
             ("a prompt webhook", running, Webhook, Passed, Some(99), Accept),
             ("a late webhook", running, Webhook, Passed, Some(92), Check),
             ("a repeated webhook", passed, Webhook, Passed, Some(95), Ignore),

@@ -260,6 +260,5 @@ fn label(state: State) -> &'static str {
         State::Canceled => "canceled",
         State::Skipped => "skipped",
         State::ApprovalTimedOut => "approval_timed_out",
-        State::TimelineMissing { .. } => "timeline_missing",
     }
 }

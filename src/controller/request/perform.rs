@@ -17,7 +17,7 @@ use crate::controller::context::Context;
 use crate::controller::outcome;
 use crate::controller::runtime::Notice;
 use crate::followup::{self, Setback};
-use crate::provider::{self, Build, BuildRef, JobState, Search};
+use crate::provider::{self, Build, BuildRef, JobState, Search, State};
 use crate::transport::{Claim, Class};
 
 pub(super) struct Runner {
@@ -200,7 +200,8 @@ async fn retry_jobs(
     failed_at: Option<Timestamp>,
 ) -> Result<Answer, Problem> {
     let now = connection.fetch(claim, build).await?;
-    let is_unchanged = |now: &Build| now.state.has_failure() && now.finished_at == failed_at;
+    let is_unchanged =
+        |now: &Build| matches!(now.state, State::Failed | State::PartiallySucceeded) && now.finished_at == failed_at;
     let answer = match now.filter(is_unchanged) {
         None => Answer::Done,
         Some(_) => match connection.provider.retry_failed_jobs(claim, build).await {

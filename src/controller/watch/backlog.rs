@@ -187,9 +187,7 @@ fn keep_owed(draft: &mut Draft, jobs: &mut Vec<Job>) {
 
 /// None while the attempt goes on; then what went wrong in it.
 fn attempt(draft: &mut Draft, job: &mut Job) -> Option<Vec<Trouble>> {
-    let accept = &draft.spec.accept;
-    let known = job.build.clone().filter(|build| job.failures == 0 || outcome::unverified(build, accept).is_none());
-    let build = match known {
+    let build = match job.build.clone() {
         Some(build) => build,
         None => match ask(draft, None, Errand::Fetch(job.reference.clone()))? {
             Ok(Answer::Build(Some(build))) => job.build.insert(build).clone(),
@@ -202,14 +200,8 @@ fn attempt(draft: &mut Draft, job: &mut Job) -> Option<Vec<Trouble>> {
             Err(trouble) => return Some(vec![trouble]),
         },
     };
-    let matches = (draft.feed.selector.matches)(&build);
-    let has_work = draft.spec.artifacts.is_some() || draft.spec.annotate.is_some();
-    // Its finish is not handed over again, so it is owed, and read anew at each later attempt.
-    if let Some(problem) = outcome::unverified(&build, accept).filter(|_| matches && has_work) {
-        return Some(vec![Trouble { condition: None, problem, is_hopeless: true }]);
-    }
     // One that has been reopened comes again when it ends.
-    let ending = outcome::ending(&build, accept).filter(|_| matches);
+    let ending = outcome::ending(&build, &draft.spec.accept).filter(|_| (draft.feed.selector.matches)(&build));
     let Some((end, why)) = ending else { return Some(Vec::new()) };
 
     let mirrored = mirror(draft, job, &build, end)?;

@@ -62,9 +62,6 @@ fn show(draft: &mut Draft, build: Option<&Build>) {
 
 fn summarize(draft: &mut Draft, build: &Build) -> Summary {
     show(draft, Some(build));
-    if let Some(problem) = outcome::unverified(build, &draft.spec.accept) {
-        return Summary::because(Phase::Finishing, problem);
-    }
     let ending = outcome::ending(build, &draft.spec.accept).or_else(|| accepted_at_gate(draft, build));
     let Some((end, why)) = ending else { return live(build) };
     if end == End::Failed {

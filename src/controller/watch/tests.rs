@@ -138,14 +138,12 @@ impl Rig {
 fn a_gate_is_ready_only_when_its_newest_build_has_passed_and_delivered() {
     type Answers = Box<dyn Fn(&Errand) -> Progress<Answer>>;
     let config_map = json!({"outputs": {"keys": ["digest"], "configMap": {"name": "out"}}});
-    let cases: [(Value, Option<State>, Answers, &str); 17] = [
+    let cases: [(Value, Option<State>, Answers, &str); 15] = [
         (json!({}), None, Box::new(works), "NoBuild"),
         (json!({}), Some(Passed), Box::new(hangs), "Passed"),
         (json!({}), Some(Failed), Box::new(hangs), "BuildFailed"),
         (json!({}), Some(Unknown), Box::new(works), "Running"),
         (json!({}), Some(Unconfirmed), Box::new(works), "Finishing"),
-        (json!({}), Some(TimelineMissing { partial: false }), Box::new(works), "TimelineMissing"),
-        (json!({"accept": ["Skipped"]}), Some(TimelineMissing { partial: false }), Box::new(works), "Passed"),
         (json!({}), Some(Skipped), Box::new(works), "Skipped"),
         (json!({}), Some(Blocked), Box::new(works), "Blocked"),
         (json!({"accept": ["Blocked"]}), Some(Blocked), Box::new(hangs), "Blocked"),
@@ -224,24 +222,6 @@ fn builds_that_keep_failing_are_owed_and_hold_up_nothing() {
     rig.restart();
     rig.run(10, works);
     assert_eq!((rig.owed(), rig.reason("Mirrored"), annotated(&rig)), (vec![], "UpToDate", 103));
-}
-
-#[test]
-fn a_build_without_a_timeline_is_owed_its_follow_ups_until_it_has_one() {
-    let observe = |spec| {
-        let mut rig = Rig::new(spec);
-        rig.feed.finished = vec![build(1, TimelineMissing { partial: false })];
-        rig.run(10, works);
-        rig
-    };
-    assert_eq!(observe(json!({"mode": "Observe"})).owed(), [0; 0]);
-
-    let mut rig = observe(json!({"mode": "Observe", "artifacts": {}}));
-    assert_eq!((rig.owed(), rig.answered.len(), rig.book.status.cursor), (vec![1], 0, Some(time(10_000))));
-    assert_eq!(rig.reason("Mirrored"), "TimelineMissing");
-    rig.elapsed += Duration::from_secs(3600);
-    rig.run(10, works);
-    assert!(rig.owed().is_empty() && matches!(rig.answered[..], [Errand::Fetch(_), Errand::Mirror { .. }]));
 }
 
 #[test]

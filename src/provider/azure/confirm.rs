@@ -21,7 +21,7 @@ impl AzureDevOps {
         let unapproved = if records.is_empty() {
             self.unapproved_without_timeline(claim, &build).await?
         } else {
-            Some(self.unapproved_in(&Timeline::new(&records), claim, &build).await?)
+            self.unapproved_in(&Timeline::new(&records), claim, &build).await?
         };
         build.state = convert::confirmed(&build.state_text, unapproved);
         convert::add_meta_data(&mut build.meta_data, client.properties(id).await?);
@@ -40,9 +40,8 @@ impl AzureDevOps {
         Ok(timeline.skipped_unapproved())
     }
 
-    /// Asks the approvals that the build was seen to wait for. They can only object: other checks are on no list, and
-    /// an approval can come and go between two looks.
-    async fn unapproved_without_timeline(&self, claim: &Claim, build: &Build) -> Result<Option<bool>> {
+    /// Asks the approvals that the build was seen to wait for.
+    async fn unapproved_without_timeline(&self, claim: &Claim, build: &Build) -> Result<bool> {
         let (client, id) = (self.client.with_claim(claim), build.reference.number);
         if build.finished_at.is_some_and(|end| self.now().duration_since(end) < TIMELINE_LAG) {
             return Err(not_yet(id, "has no timeline yet"));
@@ -51,11 +50,11 @@ impl AzureDevOps {
             match client.approval(&approval).await.map(|approval| approval.status) {
                 Ok(ApprovalStatus::Approved) => {}
                 Ok(ApprovalStatus::Pending) => return Err(not_yet(id, "still waits for an approval")),
-                Ok(_) | Err(az::Error::NotFound(_)) => return Ok(Some(true)),
+                Ok(_) | Err(az::Error::NotFound(_)) => return Ok(true),
                 Err(error) => return Err(error.into()),
             }
         }
-        Ok(None)
+        Ok(false)
     }
 }
 

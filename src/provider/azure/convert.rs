@@ -71,16 +71,14 @@ fn state(build: &az::Build, awaits_approval: bool) -> State {
     }
 }
 
-/// The state of an unconfirmed build, from its `state_text` and, if that can be told, whether a check skipped a stage.
-pub(super) fn confirmed(result: &str, skipped_unapproved: Option<bool>) -> State {
+/// The state of an unconfirmed build, from its `state_text` and its timeline.
+pub(super) fn confirmed(result: &str, skipped_unapproved: bool) -> State {
     match (result.into(), skipped_unapproved) {
-        (BuildResult::Succeeded, Some(false)) => State::Passed,
-        (BuildResult::Succeeded, Some(true)) => State::ApprovalTimedOut,
-        (BuildResult::PartiallySucceeded, Some(false)) => State::PartiallySucceeded,
+        (BuildResult::Succeeded, false) => State::Passed,
+        (BuildResult::Succeeded, true) => State::ApprovalTimedOut,
+        (BuildResult::PartiallySucceeded, false) => State::PartiallySucceeded,
         // As either of its two faults, accepting that one would turn the other green too.
-        (BuildResult::PartiallySucceeded, Some(true)) => State::Failed,
-        (BuildResult::Succeeded, None) => State::TimelineMissing { partial: false },
-        (BuildResult::PartiallySucceeded, None) => State::TimelineMissing { partial: true },
+        (BuildResult::PartiallySucceeded, true) => State::Failed,
         _ => State::Unknown,
     }
 }
@@ -224,7 +222,7 @@ mod tests {
             let build = az::Build { status: status.into(), result: result.into(), ..Default::default() };
             assert_eq!(state(&build, awaits_approval), want, "{status}, {result}");
         }
-        assert_eq!(confirmed("partiallySucceeded", Some(true)), State::Failed);
+        assert_eq!(confirmed("partiallySucceeded", true), State::Failed);
     }
 
     #[test]

@@ -238,8 +238,7 @@ async fn a_missing_timeline_is_waited_for_and_then_the_approvals_are_asked() {
     rig.sim.inject(Fault::always(Op::ListJobs, Effect::Status(404)));
     for (end, seconds_ago, want) in [
         (sim::State::Passed, 0, Err(ErrorKind::Unavailable)),
-        (sim::State::Passed, 60, Ok(State::TimelineMissing { partial: false })),
-        (sim::State::PartiallySucceeded, 60, Ok(State::TimelineMissing { partial: true })),
+        (sim::State::Passed, 60, Ok(State::Passed)),
         (sim::State::ApprovalTimedOut, 60, Ok(State::ApprovalTimedOut)),
     ] {
         let build = rig.create("web", "a").await.unwrap();
@@ -251,20 +250,6 @@ async fn a_missing_timeline_is_waited_for_and_then_the_approvals_are_asked() {
         let confirmed = rig.provider.confirm(&rig.claim, rig.get(&build).await).await;
         assert_eq!(confirmed.map(|build| build.state).map_err(|error| error.kind), want, "{end:?}, {seconds_ago} s");
     }
-}
-
-#[tokio::test]
-async fn an_approval_that_timed_out_unseen_is_not_green_for_want_of_a_timeline() {
-    let rig = Rig::new("pipelines: [{slug: web, steps: [{block: {}}]}]").await;
-    let build = rig.create("web", "a").await.unwrap();
-    rig.sim.wait_for_state(rig.id(&build), sim::State::Blocked).await.unwrap();
-    let end = rig.sim.now() - SignedDuration::from_secs(60);
-    rig.sim.finish_at(rig.id(&build), sim::State::ApprovalTimedOut, end).unwrap();
-
-    let rig = Rig::on(rig.sim).await;
-    let state = async || rig.provider.confirm(&rig.claim, rig.get(&build).await).await.unwrap().state;
-    rig.sim.inject(Fault::once(Op::ListJobs, Effect::Status(404)));
-    assert_eq!([state().await, state().await], [State::TimelineMissing { partial: false }, State::ApprovalTimedOut]);
 }
 
 #[tokio::test]

@@ -28,34 +28,6 @@ async fn a_partial_success_and_a_timed_out_approval_are_green_only_if_accepted()
 }
 
 #[tokio::test]
-async fn a_success_without_a_timeline_waits_until_it_has_one_or_is_accepted() {
-    let bed = azure(HELD).start().await;
-    let missing = bed.sim.inject(Fault::always(Op::ListJobs, Effect::Status(404)));
-    for name in ["accepting", "patient"] {
-        bed.request(name, "{pipeline: web, retry: {limit: 1, backoff: 1s, scope: Build}}").await;
-        bed.phase(name, "Running").await;
-    }
-    bed.watch("green", "{pipeline: web}").await;
-    bed.phase("bw/green", "Running").await;
-    // Too long ago for the timeline to be merely late.
-    let end = bed.sim.now() - jiff::SignedDuration::from_secs(40);
-    for build in bed.sim.builds() {
-        bed.sim.finish_at(build.id, State::Passed, end).unwrap();
-    }
-    for name in ["accepting", "patient", "bw/green"] {
-        let message = bed.reason(name, "TimelineMissing").await;
-        assert!(message.contains("spec.accept"), "{message}");
-    }
-
-    bed.patch("accepting", json!({"spec": {"accept": ["Skipped"]}})).await;
-    bed.phase("accepting", "Passed").await;
-    missing.clear();
-    bed.phase("patient", "Passed").await;
-    bed.phase("bw/green", "Passed").await;
-    assert_eq!(bed.sim.build_count(), 2);
-}
-
-#[tokio::test]
 async fn an_approval_blocks_until_the_spec_gives_it_and_a_rejection_fails() {
     let steps = "[{key: test, meta_data: {digest: abc}}, {key: deploy, label: To production, block: {}}]";
     let bed = azure(&format!("pipelines: [{{slug: web, steps: {steps}}}]")).start().await;

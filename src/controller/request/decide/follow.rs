@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::draft::Draft;
-use super::{approve, deliver, desired, retry, stop};
+use super::{approve, deliver, retry, stop};
 use crate::api::{Activity, BuildRequestStatus, End, Following, Problem, Stage, reason};
 use crate::controller::outcome;
 use crate::controller::request::facts::{Answer, Call};
@@ -49,9 +49,6 @@ pub(super) fn step(draft: &mut Draft) {
 pub(super) fn observe(draft: &mut Draft, build: &Arc<Build>) {
     draft.status.build = Some(build.as_ref().into());
     draft.seen = Some(Seen::Build(build.clone()));
-    if let Some(problem) = outcome::unverified(build, &draft.spec.accept) {
-        return unverified(draft, build, problem);
-    }
     let Some(ending) = outcome::ending(build, &draft.spec.accept) else {
         let activity = activity(build.state);
         let gates_mark = match draft.stage() {
@@ -69,18 +66,6 @@ pub(super) fn observe(draft: &mut Draft, build: &Arc<Build>) {
         // A build that got to its own end before the cancel did is reported as it is: its deploy has happened.
         _ => draft.end(ending),
     }
-}
-
-/// Waits for as long as the run is wanted. It is never retried, because its deploy may have happened.
-fn unverified(draft: &mut Draft, build: &Build, problem: Problem) {
-    if draft.stop().is_some() || draft.deleted_at().is_some() || desired::is_superseded(draft) {
-        let (number, url) = (build.reference.number, &build.url);
-        let message = format!("The run ended while build {number} had no timeline to confirm its success: {url}");
-        return draft.end((End::Failed, Problem::new(&problem.reason, message)));
-    }
-    draft.status.blocked_on.clear();
-    draft.enter(Stage::Following(Following { activity: Activity::Unknown, gates_mark: None }));
-    draft.delay.get_or_insert(problem);
 }
 
 pub(super) fn gone(draft: &mut Draft) {

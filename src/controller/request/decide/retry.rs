@@ -8,7 +8,7 @@ use super::{checks, desired, follow, stop};
 use crate::api::{End, Problem, RetryScope, Retrying, Stage, reason};
 use crate::controller::request::facts::{Account, Answer, Call, Errand};
 use crate::controller::runtime::Progress;
-use crate::provider::Build;
+use crate::provider::{Build, State};
 use crate::tracker::Seen;
 
 /// Records the intent to retry `build`, if the spec asks for that and still wants this run.
@@ -30,7 +30,7 @@ pub(super) fn begin(draft: &mut Draft, build: &Build) -> bool {
 /// A retry is asynchronous: the build goes on reading as failed, with its old finish time, for a while.
 pub(super) fn is_old_failure(draft: &Draft, build: &Build) -> bool {
     let retried = draft.run().and_then(|run| run.retried_failure);
-    build.state.has_failure()
+    matches!(build.state, State::Failed | State::PartiallySucceeded)
         && retried.is_some_and(|retried| build.finished_at.is_none_or(|finished| finished <= retried))
 }
 

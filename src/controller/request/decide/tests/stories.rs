@@ -61,36 +61,6 @@ fn each_state_of_a_build_has_its_phase() {
 }
 
 #[test]
-fn a_success_without_a_timeline_waits_and_is_never_built_again_unasked() {
-    let (waits, ended) = ("Running/TimelineMissing", "Failed/TimelineMissing!");
-    let waiting = || {
-        let mut world = running("timeout: 1h, reuse: Latest, retry: {limit: 1, backoff: 0s, scope: Build}");
-        world.build_is(State::TimelineMissing { partial: false }).expect(waits, 1);
-        world.restart().pass(GIVE_UP).expect(waits, 1);
-        world
-    };
-    waiting().build_is(State::Passed).expect(PASSED, 1);
-    waiting().build_is(State::ApprovalTimedOut).expect("Skipped/ApprovalTimedOut!", 1);
-    waiting().edit("accept: [PartiallySucceeded]").expect(waits, 1).edit("accept: [Skipped]").expect(PASSED, 1);
-    assert_eq!(waiting().pass(3600).expect(ended, 1).slot, Slot::None);
-    waiting().annotate(CANCEL_ANNOTATION, "1").expect(ended, 1);
-    waiting().annotate(RERUN_ANNOTATION, "again").expect(SCHEDULED, 2);
-    assert!(waiting().edit("deletionPolicy: Wait").delete().settle().is_gone);
-
-    let mut restored = waiting();
-    restored.request.status = None;
-    restored.restart().expect(waits, 1);
-}
-
-#[test]
-fn a_partial_success_needs_its_timeline_only_to_pass() {
-    let partial = State::TimelineMissing { partial: true };
-    running("accept: [PartiallySucceeded, Skipped]").build_is(partial).expect("Running/TimelineMissing", 1);
-    let mut world = running("retry: {limit: 1, backoff: 10s}");
-    world.build_is(partial).expect(RETRYING, 1).build_is(partial).expect(FAILED, 1);
-}
-
-#[test]
 fn a_create_in_doubt_is_adopted_however_late_the_list_and_whatever_happens_meanwhile() {
     let mut world = with_fate("", Fate::ReplyLost(SETTLE - 1));
     world.expect(CREATING, 1).pass(SETTLE - 2).edit("branch: other").restart().expect(CREATING, 1);
