@@ -1,11 +1,16 @@
 //! A thread with a runtime of its own, and the ports that it serves.
 
-use std::{io, net::SocketAddr, sync::Arc};
+use std::{
+    io,
+    net::{Shutdown, SocketAddr},
+    sync::Arc,
+};
 
 use axum::{body::Body, http::Response};
 use futures::future::BoxFuture;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
+use socket2::SockRef;
 use tokio::{
     net::{TcpListener, TcpSocket},
     runtime::Handle,
@@ -94,7 +99,7 @@ impl Port {
             let _context = runtime.enter();
             let listener = socket(self.address, true).and_then(|socket| socket.listen(4096));
             let listener = listener.map_err(Error::io(format!("listen on {}", self.address)))?;
-            self.accepting = Some(runtime.spawn(accept(listener, service)));
+            self.accepting = Some(runtime.spawn(accept(Listening(listener), service)));
         }
         Ok(())
     }
@@ -113,10 +118,20 @@ impl Port {
     }
 }
 
-async fn accept(mut listener: TcpListener, service: Service) {
+/// Stops listening when it is dropped. Closing alone does not, while a child that another thread is starting still
+/// holds a copy of the socket.
+struct Listening(TcpListener);
+
+impl Drop for Listening {
+    fn drop(&mut self) {
+        let _ = SockRef::from(&self.0).shutdown(Shutdown::Read);
+    }
+}
+
+async fn accept(mut listener: Listening, service: Service) {
     let mut connections = JoinSet::new();
     loop {
-        let (stream, _) = axum::serve::Listener::accept(&mut listener).await;
+        let (stream, _) = axum::serve::Listener::accept(&mut listener.0).await;
         let _ = stream.set_nodelay(true);
         let service = service.clone();
         let respond = service_fn(move |request| respond(service.clone(), request));
@@ -132,4 +147,14 @@ async fn respond(service: Service, request: hyper::Request<hyper::body::Incoming
     };
     // A task of its own, because a real service carries on when its client goes away.
     tokio::spawn(service(Request::new(parts, body))).await?.ok_or(io::ErrorKind::ConnectionAborted.into())
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_copy_of_a_closed_socket_takes_no_connection() {
+    let port = Port::reserve(([127, 0, 0, 1], 0).into()).unwrap();
+    let listening = Listening(socket(port.address, true).unwrap().listen(1).unwrap());
+    let _copy = SockRef::from(&listening.0).try_clone().unwrap();
+    drop(listening);
+    assert_eq!(std::net::TcpStream::connect(port.address).unwrap_err().kind(), io::ErrorKind::ConnectionRefused);
 }
