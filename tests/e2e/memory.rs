@@ -64,8 +64,11 @@ async fn a_damaged_or_unusable_memory_harms_no_request_and_index_refills_it() {
     let bed = bed(Provider::Buildkite, &dir).await;
     failure(&bed, "first", "{pipeline: web}").await;
 
-    for file in std::fs::read_dir(&dir).unwrap() {
-        std::fs::write(file.unwrap().path(), "not a database".repeat(1000)).unwrap();
+    // Replaced, not cut short: the operator may still have SQLite's index of its log mapped.
+    let junk = scratch.path().join("junk");
+    for file in std::fs::read_dir(&dir).unwrap().collect::<Vec<_>>() {
+        std::fs::write(&junk, "not a database".repeat(1000)).unwrap();
+        std::fs::rename(&junk, file.unwrap().path()).unwrap();
     }
     let second = failure(&bed, "second", "{pipeline: web}").await;
     assert!(second["excerpt"].as_str().unwrap().contains("no space left") && second["similar"].is_null(), "{second}");
