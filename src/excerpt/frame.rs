@@ -20,15 +20,14 @@ static COMMAND_ENDED: LazyLock<Regex> =
     LazyLock::new(|| any_of(&[r"^(?u:🚨) ?Error: .*\bThe (?:.* )?command (?:hook )?(?:exited with|was interrupted)"]));
 
 /// The job has outlived whatever failed before this line.
-static FRESH_START: LazyLock<Regex> =
-    LazyLock::new(|| any_of(&[RUNNING, r"^##\[warning\]RetryHelper encountered task failure"]));
+static FRESH_START: LazyLock<Regex> = LazyLock::new(|| any_of(&[RUNNING, RETRYING]));
 
 const RUNNING: &str = r"^~~~ Running (?:commands?|(?:batch )?script|.* command hook)$";
+const RETRYING: &str = r"^##\[warning\]RetryHelper encountered task failure";
 
 /// The last thing that the agent writes before the command's own output.
-static OPENING: LazyLock<Regex> = LazyLock::new(|| {
-    any_of(&[RUNNING, r"^##\[warning\]RetryHelper ", r"^##\[section\]Starting: ", r"^=+ Starting Command Output =+$"])
-});
+static OPENING: LazyLock<Regex> =
+    LazyLock::new(|| any_of(&[RUNNING, RETRYING, r"^##\[section\]Starting: ", r"^=+ Starting Command Output =+$"]));
 
 /// Marks that fold a log in the provider's viewer, and other lines that are not the command's.
 static MARK: LazyLock<Regex> = LazyLock::new(|| {

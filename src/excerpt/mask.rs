@@ -9,6 +9,7 @@ pub(super) const MASK: &str = "[REDACTED]";
 /// How the name of a variable, field, flag or query parameter that holds a credential ends.
 pub(super) const NAME: &str = "(?i-u:pass(?:word|wd|phrase)|secret|token|credentials?|(?:store|key)pass|[_.-](?:pass|pwd|pat|auth)\
                     |(?:api|access|private|secret|account|signing|encryption|license|master)[_-]?key(?:[_-]?(?:base|data))?)";
+const PASSWORD: &str = "(?i-u:pass(?:word|wd|phrase))";
 /// Names that say so only as an environment variable's do, or not at their end.
 const VARIABLE: &str = r"(?:PASSWORD|SECRET|TOKEN)_[A-Z0-9_]+|password_[a-z0-9_]+|[A-Z0-9]_KEY|(?-u:\b)PASS";
 /// The header's name as HTTP, JSON, Go and Node.js print it, up to its value.
@@ -79,6 +80,12 @@ static RULES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         format!(r"<[A-Za-z_-]*{NAME}>(?<secret>[^<]+)</"),
         // A change in Terraform's plan.
         format!(r#"{NAME}"? += \S.* -> (?<secret>{VALUE})"#),
+        // Only a password has spaces in it. On a line of its own, as `env` and YAML print it, it goes on to the end.
+        format!(r#"(?m)^(?:\w*{PASSWORD}=|(?:[ \t]+[\w.-]*|[\w.-]+){PASSWORD}: +)(?<secret>[^\s"'=:&].*)"#),
+        // PowerShell's table and its list.
+        format!(r"(?m)^[ \t]*(?:[A-Z]\w*{NAME}|PASSWORD|Password)(?:\t[ \t]*| +: +| {{2,}})(?<secret>[^\s=:].*)"),
+        // As Go prints a map or a struct. A short number is that of a line.
+        format!(r#"(?:^|[\s\[{{])(?:[A-Z]\w*{NAME}|{PASSWORD}|Secret|SECRET|Token|TOKEN):(?<secret>\[REDACTED\]|(?:\d{{0,5}}[^\s\d:\]}}]|\d{{6}})[^\s\]}}]*)"#),
         // Outside a URL, an ampersand is part of the value.
         format!(r#"(?:^|\s)[A-Za-z0-9_-]*{NAME}=(?<secret>[^\s"'=:&][^\s"']*)"#),
         format!(r#"(?:{NAME}|{VARIABLE}|"auth)(?:=|["']? +=>? +|["']: *)(?<secret>{VALUE})"#),
@@ -104,15 +111,15 @@ pub(super) fn pattern(rule: &str) -> Regex {
 /// A secret with no such sign about it stays.
 ///
 /// ```
-/// assert_eq!(kiteline::excerpt::mask("DB_PASSWORD=hunter2 make"), "DB_PASSWORD=[REDACTED] make");
+/// assert_eq!(kiteline::excerpt::mask("+ DB_PASSWORD=hunter2 make"), "+ DB_PASSWORD=[REDACTED] make");
 /// ```
 pub fn mask(text: &str) -> String {
     RULES.iter().fold(text.to_owned(), |text, rule| {
         let hide = |found: &Captures| {
             let whole = found.get_match();
             let secret = found.name("secret").unwrap_or(whole);
-            let in_a_sentence = text[..secret.start()].ends_with(' ') && text[secret.end()..].starts_with(' ');
-            if in_a_sentence && PROSE.contains(&secret.as_str()) {
+            let starts_prose = |word| text[secret.start()..].strip_prefix(word).is_some_and(|it| it.starts_with(' '));
+            if text[..secret.start()].ends_with(' ') && PROSE.iter().any(starts_prose) {
                 return whole.as_str().to_owned();
             }
             // What is masked already keeps the comma or bracket that follows it.

@@ -8,6 +8,8 @@ use regex::bytes::Regex;
 const KEPT_LINES: usize = 50_000;
 /// A cursor never moves further up than a screen is high.
 const SCREEN_LINES: usize = 100;
+/// No progress bar is longer. It bounds the work for a long line that the cursor keeps coming back to.
+const PROGRESS_BYTES: usize = 1024;
 
 /// Azure DevOps's stamp, and that of a Buildkite agent with `timestamp-lines`.
 static TIMESTAMP: LazyLock<Regex> =
@@ -22,22 +24,25 @@ pub(super) fn lines(text: &str) -> Vec<String> {
     let mut screen = VecDeque::new();
     for raw in text.split(if text.contains('\n') { '\n' } else { '\r' }) {
         let start = TIMESTAMP.find(raw.as_bytes()).map_or(0, |stamp| stamp.end());
-        let (line, moved_up) = draw(&raw[start..]);
-        screen.truncate(screen.len().saturating_sub(moved_up.min(SCREEN_LINES)));
-        if screen.back().is_some_and(|previous: &String| redraws(previous, &line)) {
-            screen.pop_back();
+        draw(&mut screen, &raw[start..]);
+        if let Some(previous) = screen.len().checked_sub(2)
+            && redraws(&screen[previous], &screen[previous + 1])
+        {
+            screen.remove(previous);
         }
-        if screen.len() == KEPT_LINES {
+        if screen.len() > KEPT_LINES {
             screen.pop_front();
         }
-        screen.push_back(line);
     }
+    screen.iter_mut().for_each(|line| line.truncate(line.trim_end().len()));
     screen.into_iter().filter(|line| !line.is_empty()).collect()
 }
 
 /// Without a terminal, many programs print each state of a progress bar on a line of its own.
 fn redraws(previous: &str, line: &str) -> bool {
-    words(previous).eq(words(line)) && progress_label(line).is_some_and(|label| Some(label) == progress_label(previous))
+    previous.len().max(line.len()) <= PROGRESS_BYTES
+        && words(previous).eq(words(line))
+        && progress_label(line).is_some_and(|label| Some(label) == progress_label(previous))
 }
 
 /// Units such as "MiB" are no words.
@@ -63,14 +68,18 @@ pub(crate) enum Effect {
     None,
     ToLineStart,
     Up(usize),
+    Down(usize),
 }
 
-/// The text that `raw` leaves on its line, and how many of the lines above it were drawn over.
-fn draw(mut raw: &str) -> (String, usize) {
-    let mut line = String::new();
+/// Draws `raw`, starting on a new line. What is below the cursor at the end is about to be drawn again, and is dropped.
+fn draw(screen: &mut VecDeque<String>, mut raw: &str) {
+    let bottom = screen.len();
+    let top = bottom.saturating_sub(SCREEN_LINES);
+    screen.push_back(String::new());
+    let mut row = bottom;
     let mut at_line_start = false;
-    let mut moved_up = 0_usize;
     loop {
+        let line = &mut screen[row];
         let (text, rest) = raw.split_at(raw.find(is_special).unwrap_or(raw.len()));
         // Blanks after a return only wipe the line, and it is a program's last words that get wiped.
         if at_line_start && !text.trim().is_empty() {
@@ -89,16 +98,17 @@ fn draw(mut raw: &str) -> (String, usize) {
                 let effect;
                 (effect, raw) = escape(raw);
                 match effect {
-                    Effect::None => {}
-                    Effect::ToLineStart => at_line_start = true,
-                    Effect::Up(lines) => moved_up = moved_up.saturating_add(lines),
+                    Effect::None => continue,
+                    Effect::ToLineStart => {}
+                    Effect::Up(lines) => row = row.saturating_sub(lines).max(top),
+                    Effect::Down(lines) => row = row.saturating_add(lines).min(bottom),
                 }
+                at_line_start = true;
             }
             _ => {}
         }
     }
-    line.truncate(line.trim_end().len());
-    (line, moved_up)
+    screen.truncate(row + 1);
 }
 
 /// Control characters, and the invisible ones that reorder or break text.
@@ -114,6 +124,7 @@ pub(crate) fn escape(after_esc: &str) -> (Effect, &str) {
         let count = sequence[..sequence.len() - rest.len()].parse().unwrap_or(1_usize);
         let effect = match rest.chars().next() {
             Some('A' | 'F') => Effect::Up(count),
+            Some('B' | 'E') => Effect::Down(count),
             Some('G') if count <= 1 => Effect::ToLineStart,
             Some('D') if count >= 80 => Effect::ToLineStart,
             _ => Effect::None,

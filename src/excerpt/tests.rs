@@ -25,6 +25,12 @@ fn shows_what_a_terminal_would() {
         ("redraw by column", "wait\x1b[2K\x1b[1Gready", "ready"),
         ("redraw by moving up", "start\na: wait\nb: wait\n\x1b[2Aa: done\nb: done", "start\na: done\nb: done"),
         (
+            "redraw by moving up and back down",
+            "start\na: wait\nb: wait\n\x1b[2A\x1b[2K\ra: done\r\x1b[2B\x1b[1A\x1b[2K\rb: done\r\x1b[1Bend",
+            "start\na: done\nb: done\nend",
+        ),
+        ("moves past the edges", "one\n\x1b[9Atop\x1b[99Bbottom", "top\nbottom"),
+        (
             "redraw on new lines",
             "Receiving: 1% 900 KiB\nReceiving: 99% 2 MiB\nResolving: 5%",
             "Receiving: 99% 2 MiB\nResolving: 5%",
@@ -278,6 +284,15 @@ fn masks_credentials() {
         ("PASS=@@", "hunter".into()),
         ("STRIPE_KEY=@@", "hunter".into()),
         ("db_password_prod=@@", "hunter".into()),
+        ("DB_PASSWORD=@@", "correct horse battery".into()),
+        ("a: 1\n  passphrase: @@\nb: 2", "correct horse battery".into()),
+        ("db.password: @@", "correct horse battery".into()),
+        ("API_TOKEN                      @@", "hunter".into()),
+        ("DB_PASSWORD\t@@", "two words".into()),
+        ("ClientSecret : @@", "hunter".into()),
+        ("map[DB_PASSWORD:@@ REGION:north]", "hunter".into()),
+        ("{User:bot Token:@@}", "2hunter".into()),
+        ("{password:@@}", "123456".into()),
         ("key @@ end", format!("-----BEGIN {0}-----\n{random}\n-----END {0}-----", "RSA PRIVATE KEY")),
     ] {
         let want = template.replacen("@@", "[REDACTED]", 1);
@@ -303,6 +318,11 @@ fn leaves_what_only_mentions_credentials() {
         "could not read Password: terminal prompts disabled",
         "failed authorization: access denied",
         "the flag --token is required",
+        "  password: must be at least 8 characters",
+        "TestRefreshToken:42 expected true",
+        "expected Token::Comma",
+        "npm run token:refresh",
+        "secret     created",
     ] {
         assert_eq!(mask(text), text);
     }
@@ -334,7 +354,7 @@ fn hides_a_credential_on_the_lines_after_its_name() {
 
 #[test]
 fn any_bytes_give_plain_text_within_the_limits() {
-    let pieces: Vec<&[u8]> = "\n|\n|\n|\r|\x1b|\x1b[|9A|\x1b_bk;|\x07|\x08|\0|\t|   |é|💥|%|1|word |error: |--- FAIL: |ok |##[error]|token=|🚨 Error: "
+    let pieces: Vec<&[u8]> = "\n|\n|\n|\r|\x1b|\x1b[|9A|3B|\x1b_bk;|\x07|\x08|\0|\t|   |é|💥|%|1|word |error: |--- FAIL: |ok |##[error]|token=|🚨 Error: "
         .split('|')
         .map(str::as_bytes)
         .chain([&b"\xFF"[..], b"\xFE", b"\x80", &[b'x'; 150]])
