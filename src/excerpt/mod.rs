@@ -72,6 +72,17 @@ pub(crate) fn substance(excerpt: &str) -> String {
     if lines.is_empty() { excerpt.to_owned() } else { lines.join("\n") }
 }
 
+/// The lines of an excerpt that say most about its cause: the start of the first report, else the first error with
+/// the line before it, else the end.
+pub(crate) fn cause(excerpt: &str) -> String {
+    const LINES: usize = 8;
+    let lines: Vec<_> = excerpt.lines().map(frame::plain).collect();
+    let report = lines.iter().position(|line| signs::opens_report(line));
+    let error = || lines.iter().position(|line| signs::mentions_error(line)).map(|at| at.saturating_sub(1));
+    let start = report.or_else(error).unwrap_or(lines.len().saturating_sub(LINES));
+    lines[start..lines.len().min(start + LINES)].join("\n")
+}
+
 /// The last line of an excerpt that does more than pass on an exit status.
 pub(crate) fn last_words(excerpt: &str) -> Option<&str> {
     excerpt.lines().rfind(|line| !signs::is_relay(line)).or(excerpt.lines().last())

@@ -21,6 +21,7 @@
 mod codes;
 mod database;
 mod error;
+mod likeness;
 mod model;
 mod query;
 mod rank;

@@ -1,14 +1,16 @@
 //! Search in two steps: a rough score for every build that passes the filters, then an exact one for the best.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rusqlite::{Connection, Result};
 
+use super::likeness::Likeness;
 use super::sketch::{self, NEVER, Sketch};
 use super::store::{self, Stored};
 use super::vectors::Vectors;
 use super::words::{self, Term};
-use super::{Found, Hit, Mode, Outcome, Query};
+use super::{Found, Hit, Mode, Outcome, Query, Record};
+use crate::api::short_branch;
 use crate::excerpt;
 
 /// How many builds go on to the second step, by words and again by meaning, beyond those asked for.
@@ -23,9 +25,6 @@ const WORDS_SHARE: f32 = 0.3;
 const UNRELATED: f32 = 0.15;
 
 const SIMILAR_LIMIT: usize = 3;
-/// Either of these scores makes two failures alike. To a sentence model, any two logs have much in common.
-const SIMILAR_WORDS: f32 = 0.45;
-const SIMILAR_MEANING: f32 = 0.8;
 
 /// Whether the builds of a pipeline and branch may be shown.
 type Visible<'a> = &'a dyn Fn(&str, &str) -> bool;
@@ -33,20 +32,36 @@ type Visible<'a> = &'a dyn Fn(&str, &str) -> bool;
 #[derive(Clone, Copy)]
 enum Goal<'a> {
     AnyMatch,
-    SameFailure { before: i64, visible: Visible<'a> },
+    SameFailure { before: i64, visible: Visible<'a>, likeness: &'a Likeness },
 }
 
 impl Goal<'_> {
-    fn admits(self, pipeline: &str, build: &Sketch) -> bool {
-        let Self::SameFailure { before, visible } = self else { return true };
-        build.failed_at < before && str::from_utf8(build.branch).is_ok_and(|branch| visible(pipeline, branch))
+    fn admits(self, pipeline: &mut Pipeline, build: &Sketch) -> bool {
+        let Self::SameFailure { before, visible, .. } = self else { return true };
+        build.failed_at < before && pipeline.shows(build.branch, visible)
     }
 
-    fn is_met(self, by_words: f32, by_meaning: Option<f32>) -> bool {
+    fn is_met(self, build: &Record, by_words: f32, by_meaning: Option<f32>) -> bool {
         match self {
             Self::AnyMatch => by_words > 0.0 || by_meaning > Some(UNRELATED),
-            Self::SameFailure { .. } => by_words >= SIMILAR_WORDS || by_meaning >= Some(SIMILAR_MEANING),
+            Self::SameFailure { likeness, .. } => likeness.is_in(&build.excerpt),
         }
+    }
+}
+
+struct Pipeline {
+    name: String,
+    /// Access rules are globs, too slow to ask for each of many builds.
+    shown_branches: HashMap<Vec<u8>, bool>,
+}
+
+impl Pipeline {
+    fn shows(&mut self, branch: &[u8], visible: Visible) -> bool {
+        self.shown_branches.get(branch).copied().unwrap_or_else(|| {
+            let is_shown = str::from_utf8(branch).is_ok_and(|branch| visible(&self.name, branch));
+            self.shown_branches.insert(branch.to_vec(), is_shown);
+            is_shown
+        })
     }
 }
 
@@ -74,7 +89,8 @@ pub(super) fn similar(db: &mut Connection, mode: Mode, scope: &str, id: &str, vi
         scope: Some(scope.to_owned()),
         ..Query::new(excerpt::substance(&entry.build.excerpt))
     };
-    Ok(rank(&db, &query, meaning.as_ref(), Goal::SameFailure { before: failed_at, visible })?.hits)
+    let goal = Goal::SameFailure { before: failed_at, visible, likeness: &Likeness::of(&entry.build.excerpt) };
+    Ok(rank(&db, &query, meaning.as_ref(), goal)?.hits)
 }
 
 fn rank(db: &Connection, query: &Query, meaning: Option<&Vectors>, goal: Goal) -> Result<Found> {
@@ -93,7 +109,7 @@ fn rank(db: &Connection, query: &Query, meaning: Option<&Vectors>, goal: Goal) -
     let texts: Vec<_> = shortlist.iter().map(|stored| words::of_build(&stored.entry.build)).collect();
     let scored = words::scores(&terms, &texts).into_iter().zip(shortlist).filter_map(|(by_words, stored)| {
         let by_meaning = meaning.zip(stored.vectors.as_ref()).and_then(|(wanted, vectors)| wanted.score(vectors));
-        goal.is_met(by_words, by_meaning).then(|| (score(mode, by_words, by_meaning), stored))
+        goal.is_met(&stored.entry.build, by_words, by_meaning).then(|| (score(mode, by_words, by_meaning), stored))
     });
     let mut scored: Vec<_> = scored.collect();
     scored.sort_by(|(a_score, a), (b_score, b)| {
@@ -120,13 +136,13 @@ fn score(mode: Mode, by_words: f32, by_meaning: Option<f32>) -> f32 {
 /// The builds that pass the filters, in the order of their ids, with their rough scores by meaning.
 fn scan(db: &Connection, query: &Query, meaning: Option<&Vectors>, goal: Goal) -> Result<Vec<Candidate>> {
     let wanted_pipeline = lower(&query.pipeline);
-    let mut pipelines = BTreeMap::<i64, String>::new();
+    let mut pipelines = BTreeMap::new();
     for pipeline in db.prepare("SELECT id, scope, name FROM pipelines")?.query_map([], |row| row.try_into())? {
         let (id, scope, name): (i64, String, String) = pipeline?;
         if query.scope.as_ref().is_none_or(|wanted| *wanted == scope)
             && wanted_pipeline.as_ref().is_none_or(|wanted| *wanted == name.to_lowercase())
         {
-            pipelines.insert(id, name);
+            pipelines.insert(id, Pipeline { name, shown_branches: HashMap::new() });
         }
     }
 
@@ -134,7 +150,7 @@ fn scan(db: &Connection, query: &Query, meaning: Option<&Vectors>, goal: Goal) -
     let rough_score = meaning.map(|vectors| (vectors.model.cast_signed(), vectors.rough_scorer()));
     let mut candidates = Vec::new();
     sketch::each(db, |build| {
-        if passes_filters(build) && pipelines.get(&build.pipeline).is_some_and(|name| goal.admits(name, build)) {
+        if passes_filters(build) && pipelines.get_mut(&build.pipeline).is_some_and(|it| goal.admits(it, build)) {
             let comparable = rough_score.as_ref().filter(|(model, _)| *model == build.model && !build.signs.is_empty());
             let by_meaning = comparable.map(|(_, score)| score(build.signs));
             candidates.push(Candidate { id: build.id, finished_at: build.finished_at, by_words: 0.0, by_meaning });
@@ -146,7 +162,7 @@ fn scan(db: &Connection, query: &Query, meaning: Option<&Vectors>, goal: Goal) -
 /// All but those on the scope and the pipeline.
 fn filters(query: &Query) -> impl Fn(&Sketch) -> bool {
     let (source, commit) = (lower(&query.source), lower(&query.commit));
-    let branch = query.branch.as_deref().map(|branch| branch.trim().trim_start_matches("refs/heads/"));
+    let branch = query.branch.as_deref().map(|branch| short_branch(branch.trim()));
     move |build| {
         query.state.is_none_or(|state| match state {
             Outcome::Failed => build.failed_at != NEVER,

@@ -151,8 +151,13 @@ fn similar_counts_only_what_may_be_seen() {
     builds.push(Record { pipeline: "payroll".into(), ..failed(150, DISK_FULL) });
     builds.push(Record { scope: "other".into(), ..failed(151, DISK_FULL) });
     memory.insert(&builds).unwrap();
-    let visible = |pipeline: &str, branch: &str| (pipeline, branch) == ("web", "main");
+    let asked = std::cell::Cell::new(0);
+    let visible = |pipeline: &str, branch: &str| {
+        asked.set(asked.get() + 1);
+        (pipeline, branch) == ("web", "main")
+    };
     assert_eq!(numbers(&memory.similar("acme", "900", Mode::default(), visible).unwrap()), [2, 1]);
+    assert_eq!(asked.get(), 3, "once for each pipeline and branch");
 }
 
 #[test]
@@ -191,6 +196,16 @@ fn similar_gives_three_earlier_failures_of_the_same_kind() {
     for (id, want) in [("7", vec![4, 3, 2]), ("1", vec![]), ("5", vec![]), ("9", vec![]), ("unknown", vec![])] {
         assert_eq!(numbers(&memory.similar("acme", id, Mode::default(), all).unwrap()), want, "{id}");
     }
+}
+
+#[test]
+fn a_memory_of_two_finds_a_repeat_whose_numbers_differ() {
+    let (_dir, memory) = open();
+    let refused = |number, at, host| failed(number, &format!("{at} dial tcp {host}: connection refused"));
+    memory
+        .insert(&[refused(1, "10:11:12.345", "10.0.3.17:5432"), refused(2, "23:59:58.901", "172.16.9.84:6543")])
+        .unwrap();
+    assert_eq!(numbers(&memory.similar("acme", "2", Mode::default(), all).unwrap()), [1]);
 }
 
 #[test]

@@ -61,6 +61,7 @@ fn repeats_found(memory: &Memory, mode: Mode) -> usize {
         new.len()
     );
     assert_eq!(repeats.len(), 79);
+    assert!(matched * 2 < new.len(), "most new failures must get no match");
     found
 }
 
