@@ -4,7 +4,7 @@
 //! asks for one more output is not green until it has it, and a mistyped key is mended without a second build.
 
 use super::draft::Draft;
-use super::{deliver, desired, stop};
+use super::{deliver, desired, retry, stop};
 use crate::api::{BuildStatus, End, Ending, Problem, Stage, Stop, StopCause, reason};
 
 pub(super) fn finishing(draft: &mut Draft, ending: Ending) {
@@ -54,7 +54,7 @@ pub(super) fn ended(draft: &mut Draft, mut ending: Ending) {
     }
     if let Some(build) = existing(draft, &ending) {
         deliver::annotate_end(draft, &build, &ending, is_current);
-        if ending.end == End::Failed {
+        if ending.end == End::Failed || retry::timed_out_before(draft).is_some() {
             deliver::diagnose(draft, &build);
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::checks::Hold;
 use super::draft::{Draft, elapsed, later};
 use super::{checks, desired, follow, stop};
-use crate::api::{End, Problem, RetryScope, Retrying, Stage, reason};
+use crate::api::{BuildStatus, End, Problem, RetryScope, Retrying, Stage, StopCause, reason};
 use crate::controller::request::facts::{Account, Answer, Call, Errand};
 use crate::controller::runtime::Progress;
 use crate::provider::{Build, State};
@@ -32,6 +32,12 @@ pub(super) fn is_old_failure(draft: &Draft, build: &Build) -> bool {
     let retried = draft.run().and_then(|run| run.retried_failure);
     matches!(build.state, State::Failed | State::PartiallySucceeded)
         && retried.is_some_and(|retried| build.finished_at.is_none_or(|finished| finished <= retried))
+}
+
+/// The failed build, if `spec.timeout` passed before its retry began.
+pub(super) fn timed_out_before<'d>(draft: &'d Draft) -> Option<&'d BuildStatus> {
+    let run = draft.run().filter(|run| run.stop.as_ref().is_some_and(|stop| stop.cause == StopCause::Timeout))?;
+    draft.status.build.as_ref().filter(|build| build.finished_at.is_some() && build.finished_at == run.retried_failure)
 }
 
 /// Goes back to the failed build if `look` shows that it has moved on. That is so also if a person has retried it: a

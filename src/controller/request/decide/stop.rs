@@ -113,7 +113,12 @@ fn give_up(draft: &mut Draft, stop: Stop, why: &str) {
 
 pub(super) fn ending(draft: &Draft, stop: &Stop) -> (End, Problem) {
     let end = if stop.cause == StopCause::Timeout { End::TimedOut } else { End::Canceled };
-    let message = format!("Run {} was cancelled, because {}", draft.status.run.unwrap_or(0), because(stop));
+    let message = match super::retry::timed_out_before(draft) {
+        Some(build) => {
+            format!("Build {} failed, and spec.timeout passed before its retry: {}", build.number, build.url)
+        }
+        None => format!("Run {} was cancelled, because {}", draft.status.run.unwrap_or(0), because(stop)),
+    };
     (end, Problem::new(&end.phase().to_string(), message))
 }
 

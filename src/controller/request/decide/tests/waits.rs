@@ -98,6 +98,8 @@ fn the_timeout_of_a_failed_build_runs_on_until_its_retry_is_created() {
     world.expect("Retrying/DependencyNotReady", 1).pass(9).expect("Retrying/DependencyNotReady", 1);
     assert_eq!(world.plan().unwrap().0.wake_after, Some(Duration::from_secs(1)));
     assert_eq!(world.pass(1).expect("TimedOut/TimedOut!", 1).slot, Slot::None);
+    let status = world.status();
+    assert!(status.failure.is_some() && status.conditions[0].message.starts_with("Build 1 failed"), "{status:?}");
     world.dependencies = image(ready("1"));
     world.expect("TimedOut/TimedOut!", 1);
 
