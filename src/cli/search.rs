@@ -111,8 +111,7 @@ async fn load_model(memory: &Memory, chosen: Option<String>) -> anyhow::Result<(
 }
 
 fn row(Hit { score, retry_passed, build }: &Hit) -> [String; 7] {
-    let error = excerpt::error_lines(&build.excerpt).next().or(excerpt::last_words(&build.excerpt));
-    let summary = error.or(build.message.lines().next()).unwrap_or_default();
+    let summary = excerpt::headline(&build.excerpt).or(build.message.lines().next()).unwrap_or_default();
     [
         format!("{score:.2}"),
         build.pipeline.clone(),

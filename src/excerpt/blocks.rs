@@ -7,10 +7,10 @@ use regex::Regex;
 use super::mask::{MASK, NAME, pattern};
 
 /// In Kubernetes' `env`, the value is on the next line.
-static NAMED_ENTRY: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r#"name"?: *"?[\w.-]*{NAME}"?,?$"#)));
+static NAMED_ENTRY: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r#"name"?: *"?[\w.-]*{}"?,?$"#, *NAME)));
 static ENTRY_VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^([\s+-]*"?value"?: *)\S.*"#));
 /// YAML's block scalar.
-static BLOCK: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"{NAME}: +[|>][+-]?$")));
+static BLOCK: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"{}: +[|>][+-]?$", *NAME)));
 
 pub(super) fn hide(lines: &mut Vec<String>) {
     private_keys(lines);

@@ -112,6 +112,12 @@ pub(super) fn is_relay(line: &str) -> bool {
     RELAY.is_match(line.as_bytes())
 }
 
+/// A Go program ends its chain of errors with the status of the command that it ran. The cause comes before that.
+pub(super) fn without_status(line: &str) -> &str {
+    let chain = line.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix(": exit status ");
+    chain.filter(|chain| chain.contains(": ")).unwrap_or(line)
+}
+
 /// The line reads the same whatever went wrong.
 pub(super) fn is_boilerplate(line: &str) -> bool {
     BOILERPLATE.is_match(line.as_bytes())

@@ -8,8 +8,6 @@ use regex::bytes::Regex;
 const KEPT_LINES: usize = 50_000;
 /// A cursor never moves further up than a screen is high.
 const SCREEN_LINES: usize = 100;
-/// No progress bar is longer. It bounds the work for a long line that the cursor keeps coming back to.
-const PROGRESS_BYTES: usize = 1024;
 
 /// Azure DevOps's stamp, and that of a Buildkite agent with `timestamp-lines`.
 static TIMESTAMP: LazyLock<Regex> =
@@ -21,28 +19,32 @@ static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The lines of `text` that are not blank, without trailing white space.
 pub(super) fn lines(text: &str) -> Vec<String> {
-    let mut screen = VecDeque::new();
+    let (mut screen, mut kept) = (VecDeque::new(), VecDeque::new());
     for raw in text.split(if text.contains('\n') { '\n' } else { '\r' }) {
         let start = TIMESTAMP.find(raw.as_bytes()).map_or(0, |stamp| stamp.end());
         draw(&mut screen, &raw[start..]);
-        if let Some(previous) = screen.len().checked_sub(2)
-            && redraws(&screen[previous], &screen[previous + 1])
-        {
-            screen.remove(previous);
-        }
-        if screen.len() > KEPT_LINES {
-            screen.pop_front();
-        }
+        let scrolled_out = screen.len().saturating_sub(SCREEN_LINES);
+        screen.drain(..scrolled_out).for_each(|line| keep(&mut kept, line));
     }
-    screen.iter_mut().for_each(|line| line.truncate(line.trim_end().len()));
-    screen.into_iter().filter(|line| !line.is_empty()).collect()
+    screen.into_iter().for_each(|line| keep(&mut kept, line));
+    kept.into_iter().filter(|line| !line.is_empty()).collect()
+}
+
+/// Adds a line that the cursor can no longer reach.
+fn keep(kept: &mut VecDeque<String>, mut line: String) {
+    line.truncate(line.trim_end().len());
+    if kept.back().is_some_and(|previous| redraws(previous, &line)) {
+        kept.pop_back();
+    }
+    if kept.len() == KEPT_LINES {
+        kept.pop_front();
+    }
+    kept.push_back(line);
 }
 
 /// Without a terminal, many programs print each state of a progress bar on a line of its own.
 fn redraws(previous: &str, line: &str) -> bool {
-    previous.len().max(line.len()) <= PROGRESS_BYTES
-        && words(previous).eq(words(line))
-        && progress_label(line).is_some_and(|label| Some(label) == progress_label(previous))
+    words(previous).eq(words(line)) && progress_label(line).is_some_and(|label| Some(label) == progress_label(previous))
 }
 
 /// Units such as "MiB" are no words.
@@ -66,7 +68,10 @@ fn progress_label(line: &str) -> Option<Vec<&str>> {
 /// What an escape sequence does to the text.
 pub(crate) enum Effect {
     None,
+    Erase,
     ToLineStart,
+    /// As for a verdict in the right margin.
+    ToColumn,
     Up(usize),
     Down(usize),
 }
@@ -74,7 +79,6 @@ pub(crate) enum Effect {
 /// Draws `raw`, starting on a new line. What is below the cursor at the end is about to be drawn again, and is dropped.
 fn draw(screen: &mut VecDeque<String>, mut raw: &str) {
     let bottom = screen.len();
-    let top = bottom.saturating_sub(SCREEN_LINES);
     screen.push_back(String::new());
     let mut row = bottom;
     let mut at_line_start = false;
@@ -98,12 +102,16 @@ fn draw(screen: &mut VecDeque<String>, mut raw: &str) {
                 let effect;
                 (effect, raw) = escape(raw);
                 match effect {
-                    Effect::None => continue,
-                    Effect::ToLineStart => {}
-                    Effect::Up(lines) => row = row.saturating_sub(lines).max(top),
-                    Effect::Down(lines) => row = row.saturating_add(lines).min(bottom),
+                    Effect::Erase if at_line_start && row < bottom => line.clear(),
+                    Effect::None | Effect::Erase => {}
+                    Effect::ToLineStart => at_line_start = true,
+                    Effect::ToColumn => {
+                        line.push(' ');
+                        at_line_start = false;
+                    }
+                    Effect::Up(lines) => (row, at_line_start) = (row.saturating_sub(lines), true),
+                    Effect::Down(lines) => (row, at_line_start) = (row.saturating_add(lines).min(bottom), true),
                 }
-                at_line_start = true;
             }
             _ => {}
         }
@@ -126,6 +134,8 @@ pub(crate) fn escape(after_esc: &str) -> (Effect, &str) {
             Some('A' | 'F') => Effect::Up(count),
             Some('B' | 'E') => Effect::Down(count),
             Some('G') if count <= 1 => Effect::ToLineStart,
+            Some('G') if count >= 40 => Effect::ToColumn,
+            Some('J' | 'K') => Effect::Erase,
             Some('D') if count >= 80 => Effect::ToLineStart,
             _ => Effect::None,
         };

@@ -29,6 +29,9 @@ fn shows_what_a_terminal_would() {
             "start\na: wait\nb: wait\n\x1b[2A\x1b[2K\ra: done\r\x1b[2B\x1b[1A\x1b[2K\rb: done\r\x1b[1Bend",
             "start\na: done\nb: done\nend",
         ),
+        ("erased after moving up", "one\nwaiting\n\x1b[1A\x1b[2K\ntwo", "one\ntwo"),
+        ("a verdict in the margin", "Starting db\n\x1b[1A\x1b[60G[FAILED]", "Starting db [FAILED]"),
+        ("two bars alike", "one\nGet 1%\nGet 2%\n\x1b[2AGet 3%\nGet 4%\ntwo", "one\nGet 4%\ntwo"),
         ("moves past the edges", "one\n\x1b[9Atop\x1b[99Bbottom", "top\nbottom"),
         (
             "redraw on new lines",
@@ -293,11 +296,62 @@ fn masks_credentials() {
         ("map[DB_PASSWORD:@@ REGION:north]", "hunter".into()),
         ("{User:bot Token:@@}", "2hunter".into()),
         ("{password:@@}", "123456".into()),
+        ("main.Config{Password:@@, Port:1}", r#""two words""#.into()),
+        ("map[token:@@ a:b]", "Zq9xabcdef".into()),
+        ("passphrase: @@", "correct horse battery".into()),
+        ("  - password: @@", "two words".into()),
+        ("#8 0.312 DB_PASSWORD=@@", "this is not it".into()),
+        ("spring.datasource.password=@@", "ab&cd".into()),
+        ("run API_TOKEN=@@ now", "&abc".into()),
+        ("ARM_SERVICE_PRINCIPAL_PASSWORD @@", "hunter".into()),
+        ("Password : @@ is not valid", "hunter".into()),
+        ("Cookie: @@", "session=abc is invalid".into()),
+        ("sshpass -p @@ ssh", "terror".into()),
+        ("  token: @@", r#""hunter""#.into()),
+        ("{ secret: @@, n: 1 }", "'hunter'".into()),
+        ("  password: @@", r#""not so secret""#.into()),
         ("key @@ end", format!("-----BEGIN {0}-----\n{random}\n-----END {0}-----", "RSA PRIVATE KEY")),
     ] {
         let want = template.replacen("@@", "[REDACTED]", 1);
         assert_eq!(mask(&template.replacen("@@", &secret, 1)), want);
         assert_eq!(mask(&want), want, "masking again changes nothing");
+    }
+}
+
+#[test]
+fn masks_each_kind_of_name_in_each_notation() {
+    let names = "DB_PASSWORD db_password Password passphrase API_KEY apiKey api_key SecretKey SECRET_KEY_BASE \
+                 STRIPE_KEY TOKEN SECRET NPM_TOKEN client_secret AccessToken TOKEN_FOR_CI";
+    let notations = [
+        "N=V",
+        "+ export N='V'",
+        "  N: V",
+        r#"  N: "V""#,
+        r#"{"N": "V"}"#,
+        "{ a: 1, N: 'V' }",
+        "N = V",
+        "N     : V",
+        "N        V",
+        "map[N:V a:b]",
+        r#"T{A:1, N:"V"}"#,
+    ];
+    for (name, notation) in names.split(' ').flat_map(|name| notations.map(|notation| (name, notation))) {
+        let masked = mask(&notation.replace('V', "hunter").replace('N', name));
+        assert!(masked.contains(name) && !masked.contains("hunter"), "{masked}");
+        assert_eq!(mask(&masked), masked);
+    }
+}
+
+#[test]
+fn a_message_after_a_name_loses_one_word_at_most() {
+    for text in [
+        "InvalidPassword: Password did not conform with policy: too short",
+        "  password: Field required",
+        "Password: su: Authentication failure",
+    ] {
+        let masked = mask(text);
+        assert!(text.split(' ').filter(|word| !masked.contains(word)).count() <= 1, "{masked}");
+        assert_eq!(mask(&masked), masked);
     }
 }
 
@@ -323,6 +377,14 @@ fn leaves_what_only_mentions_credentials() {
         "expected Token::Comma",
         "npm run token:refresh",
         "secret     created",
+        "htpasswd: command not found",
+        "DB_PASSWORD: unbound variable",
+        "  password: can't be blank",
+        r#"spec.password: Invalid value: "": must be at least 8 characters"#,
+        "test_reset_password: AssertionError: 500 != 200",
+        "ExternalSecret   db-creds   Degraded",
+        "TestRefreshToken      FAILED   0.3s",
+        "Unexpected token: '}'",
     ] {
         assert_eq!(mask(text), text);
     }

@@ -1,5 +1,5 @@
-//! Whether two builds failed the same way. Only their excerpts decide it, so the answer is the same in a memory of
-//! two builds as in one of a million, with a model or without.
+//! Whether two builds failed the same way. Only their excerpts decide it: in a small memory, how rare a word is says
+//! nothing.
 
 use std::collections::BTreeSet;
 
@@ -11,20 +11,25 @@ const OF_THE_CAUSE: f32 = 0.75;
 const OF_THE_WHOLE: f32 = 0.5;
 
 pub(super) struct Likeness {
-    cause: BTreeSet<String>,
+    causes: [BTreeSet<String>; 2],
     whole: BTreeSet<String>,
 }
 
 impl Likeness {
     pub fn of(excerpt: &str) -> Self {
         let substance = excerpt::substance(excerpt);
-        Self { cause: lasting_words(&excerpt::cause(&substance)), whole: lasting_words(&substance) }
+        Self {
+            causes: excerpt::causes(&substance).map(|cause| lasting_words(&cause)),
+            whole: lasting_words(&substance),
+        }
     }
 
     pub fn is_in(&self, excerpt: &str) -> bool {
         let theirs = lasting_words(&excerpt::substance(excerpt));
         let has = |share, ours: &BTreeSet<_>| ours.intersection(&theirs).count() as f32 >= share * ours.len() as f32;
-        !self.whole.is_empty() && has(OF_THE_CAUSE, &self.cause) && has(OF_THE_WHOLE, &self.whole)
+        !self.whole.is_empty()
+            && self.causes.iter().all(|cause| has(OF_THE_CAUSE, cause))
+            && has(OF_THE_WHOLE, &self.whole)
     }
 }
 
@@ -41,7 +46,18 @@ fn the_cause_decides_and_numbers_do_not() {
         format!("{around}\n--- FAIL: {test} (0.02s)\n{why}\nFAIL")
     };
     let refused = |at, host| format!("{at} dial tcp {host}: connection refused");
+    let pytest = |error: &str| {
+        format!(
+            "=== FAILURES ===\n__ test_sum __\ndef test_sum(client, cart):\n> assert client.get(cart).ok\nE {error}"
+        )
+    };
+    let deploy =
+        |why: &str| format!("Fetching the chart and its values\nLogging in to the cluster\n{why}: exit status 1");
     for (one, other, want) in [
+        (pytest("ConnectionRefusedError: database is unreachable"), pytest("KeyError: 'total'"), false),
+        (pytest("assert 4 == 5"), pytest("assert 6 == 7"), true),
+        (deploy("deploy: helm: quota exceeded"), deploy("deploy: kubectl: certificate expired"), false),
+        (deploy("deploy: helm: quota exceeded"), deploy("deploy: helm: quota exceeded"), true),
         (refused("10:11:12.345", "10.0.3.17:5432"), refused("23:59:58.901", "172.16.9.84:6543"), true),
         (
             suite("TestLogin", "login.go:41: want 200, got 500"),
