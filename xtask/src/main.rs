@@ -117,6 +117,8 @@ fn test(needed: &[Tool], targets: &[&str], args: &[String]) -> Result<()> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         command.env("RUST_TEST_THREADS", cores.max(xtask::pool::size() + 2).to_string());
     }
+    // Most of the processor's time goes to the many control planes. With these, each takes a fifth less of it.
+    command.envs([("GOMAXPROCS", "1"), ("GOGC", "400")]);
     cargo::run(&mut command)
 }
 

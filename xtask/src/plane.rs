@@ -18,7 +18,9 @@ use crate::scratch::{self, TempDir};
 use crate::{log_file, random_secret, repo_path, tools};
 
 /// Trades memory for the processor time that Go's collector takes while a server starts.
-const LAZY_GC: (&str, &str) = ("GOGC", "200");
+fn lazy_gc() -> Option<(&'static str, &'static str)> {
+    std::env::var_os("GOGC").is_none().then_some(("GOGC", "200"))
+}
 
 const CONTROLLERS: &str =
     "garbage-collector-controller,namespace-controller,serviceaccount-controller,clusterrole-aggregation-controller";
@@ -146,7 +148,7 @@ impl Plane {
         }
         let mut command = tools::APISERVER.command()?;
         remove_variables(&mut command, &["KUBERNETES_"]);
-        command.current_dir(&self.dir).envs([LAZY_GC]).args([
+        command.current_dir(&self.dir).envs(lazy_gc()).args([
             &format!("--etcd-servers={}", self.etcd_ports[0].url()),
             &format!("--secure-port={}", self.port.number()),
             "--bind-address=127.0.0.1",
@@ -182,9 +184,14 @@ impl Plane {
     pub fn back_up_etcd(&self) -> Result<()> {
         let etcd = self.etcd.lock();
         etcd.signal("STOP")?;
-        let copied = Command::new("cp").current_dir(&self.dir).args(["-pR", "etcd", "etcd-backup"]).status();
+        let copied = self.copy("etcd", "etcd-backup");
         etcd.signal("CONT")?;
-        anyhow::ensure!(copied?.success(), "cannot copy etcd's data");
+        copied
+    }
+
+    fn copy(&self, from: &str, to: &str) -> Result<()> {
+        let copied = Command::new("cp").current_dir(&self.dir).args(["-pR", from, to]).status()?;
+        anyhow::ensure!(copied.success(), "cannot copy etcd's data");
         Ok(())
     }
 
@@ -194,7 +201,7 @@ impl Plane {
         self.etcd.lock().kill();
         let dir = self.dir.path();
         fs::remove_dir_all(dir.join("etcd"))?;
-        fs::rename(dir.join("etcd-backup"), dir.join("etcd"))?;
+        self.copy("etcd-backup", "etcd")?;
         let etcd = start_etcd(dir, &self.etcd_ports).await?;
         *self.etcd.lock() = etcd;
         self.start_apiserver().await
@@ -203,7 +210,7 @@ impl Plane {
     /// Turns on garbage collection, namespace deletion, default service accounts and role aggregation.
     pub fn start_controller_manager(&self) -> Result<()> {
         let mut command = tools::CONTROLLER_MANAGER.command()?;
-        command.envs([LAZY_GC]).arg("--kubeconfig").arg(&self.kubeconfig);
+        command.envs(lazy_gc()).arg("--kubeconfig").arg(&self.kubeconfig);
         command.args(["--leader-elect=false", "--secure-port=0", "--kube-api-qps=200", "--controllers", CONTROLLERS]);
         let process = Process::spawn(&mut command, &self.dir.path().join("controller-manager.log"))?;
         *self.controller_manager.lock() = Some(process);
