@@ -89,6 +89,8 @@ pub enum Op {
     GetRepository,
     /// GitHub: a branch or tag.
     GetRef,
+    /// GitHub: how two commits are related.
+    CompareCommits,
     /// GitHub: a workflow's file.
     GetContents,
     /// No route matched.

@@ -179,6 +179,18 @@ impl Sim {
         self.server.with(|world| world.move_repository(name, new_name))
     }
 
+    /// GitHub: deletes a tag of a pipeline's repository. Its runs stay.
+    pub fn delete_tag(&self, pipeline: &str, tag: &str) -> Result<(), Error> {
+        self.server.with(|world| {
+            let repository = world.pipeline(pipeline)?.repository;
+            world.repositories[repository]
+                .tags
+                .remove(tag)
+                .map(drop)
+                .ok_or_else(|| Error::NotFound(format!("tag {tag}")))
+        })
+    }
+
     /// Adds a token, or replaces the user, scopes and expiry of one that exists.
     pub fn add_token(&self, token: Token) {
         self.server.with(|world| world.grant(token, false));

@@ -340,6 +340,12 @@ pub enum Reason {
     /// commit.
     #[strum(props(groups = "watch", see = "watches.md"))]
     NoBuild,
+    /// On GitHub, the newest run under the branch's name is of a commit that is not on that branch. A force push has removed
+    /// the commit, the branch is gone, or the run was that of a tag of the same name, since moved or deleted.
+    ///
+    /// What to do: Push to the branch, or delete that run.
+    #[strum(props(groups = "watch", see = "github-actions.md"))]
+    NotOnBranch,
     /// The name in `pipeline` now belongs to another pipeline than the one that the gate followed. The gate is Stalled.
     ///
     /// What to do: Set `pipeline` to the old pipeline's present name. To follow the new one, delete the watch and apply

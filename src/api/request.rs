@@ -52,9 +52,9 @@ use super::trigger::Trigger;
         "message": "false needs something else to start a run: triggers, commitFrom, or an input from a request or a watch",
     },
     {
-        "rule": "!has(self.dependsOn) || self.dependsOn.all(d, !has(d.sameCommit) || !d.sameCommit) || has(self.commitFrom) || (has(self.commit) && self.commit != 'HEAD')",
+        "rule": "!has(self.dependsOn) || self.dependsOn.all(d, !has(d.sameCommit) || !d.sameCommit) || has(self.commitFrom) || (has(self.commit) && self.commit != 'HEAD') || (has(self.parameters) && 'commit' in self.parameters && size(self.parameters['commit']) >= 40)",
         "fieldPath": ".dependsOn",
-        "message": "sameCommit needs commitFrom, or spec.commit to name a commit, not HEAD",
+        "message": "sameCommit needs commitFrom, or spec.commit to name a commit, not HEAD; on GitHub, a whole SHA in spec.parameters.commit",
     },
     {
         "rule": "!has(self.inputs) || !has(self.env) || self.inputs.all(i, (has(i.__as__) && i.__as__ != 'Env') || !(i.name in self.env))",
@@ -207,6 +207,12 @@ impl BuildRequestSpec {
     pub(crate) fn named_commit(&self) -> Option<&str> {
         self.commit.as_deref().filter(|commit| *commit != "HEAD")
     }
+}
+
+/// The value of the parameter `commit`, by which a build is given its commit where a create cannot name one.
+pub(crate) fn commit_parameter(parameters: &BTreeMap<String, String>) -> Option<&str> {
+    let values = parameters.iter().filter(|(name, _)| name.eq_ignore_ascii_case("commit"));
+    values.map(|(_, value)| value.trim()).find(|value| !value.is_empty())
 }
 
 impl BuildRequest {

@@ -27,7 +27,7 @@ pub(super) fn pipeline_name(schema: &mut Schema) {
     name_that(
         schema,
         "!self.contains('://') && self == self.trim()",
-        "give the pipeline's slug or name alone, such as web: no URL and no space around it",
+        "give the pipeline's slug or name alone, such as web, or web/deploy.yml on GitHub: no URL and no space around it",
     );
 }
 

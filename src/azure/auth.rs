@@ -7,21 +7,18 @@ use std::time::Duration;
 use async_trait::async_trait;
 use secrecy::SecretString;
 use serde::Deserialize;
-use tokio::sync::Mutex;
-use tokio::time::Instant;
 use url::Url;
 
 use super::{Error, Result, decode};
 use crate::transport::{
-    self, BoxError, Credentials, Http, Settings, TokenProvider, parse_address, printable, read_body,
+    self, BoxError, Credentials, Grant, Http, RenewedToken, Settings, TokenProvider, parse_address, printable,
+    read_body,
 };
 
 const DEFAULT_AUTHORITY: &str = "https://login.microsoftonline.com";
 /// The id under which Entra knows Azure DevOps.
 const SCOPE: &str = "499b84ac-1321-427f-aa17-267ca6975798/.default";
 const MAX_REPLY: usize = 64 << 10;
-/// How long after a failure Entra is asked again.
-const PAUSE: Duration = Duration::from_secs(5);
 
 /// How a client signs in.
 #[derive(Clone, Debug)]
@@ -104,14 +101,7 @@ struct Entra {
     endpoint: Url,
     http: Http,
     timeout: Duration,
-    /// Locked during an exchange, so that all who need a token share one.
-    held: Mutex<Option<Held>>,
-}
-
-struct Held {
-    token: std::result::Result<SecretString, String>,
-    renew_at: Instant,
-    expires_at: Instant,
+    token: RenewedToken,
 }
 
 impl Entra {
@@ -119,10 +109,11 @@ impl Entra {
         // Shorter than the wait for a token, which leaves time to fall back on the old one.
         let timeout = settings.timeout / 2;
         let http = Http::within(timeout)?;
-        Ok(Self { endpoint: identity.endpoint()?, identity, http, timeout, held: Mutex::default() })
+        Ok(Self { endpoint: identity.endpoint()?, identity, http, timeout, token: RenewedToken::default() })
     }
 
-    async fn exchange(&self) -> std::result::Result<(SecretString, Duration), BoxError> {
+    async fn exchange(&self) -> std::result::Result<Grant, transport::Error> {
+        use transport::Error::{Credentials, NoTokenYet};
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Answer {
@@ -132,11 +123,11 @@ impl Entra {
             error_description: Option<String>,
         }
         let file = &self.identity.token_file;
-        let saved = tokio::fs::read(file).await.map_err(|why| format!("{}: {why}", file.display()))?;
+        let saved = tokio::fs::read(file).await.map_err(|why| Credentials(format!("{}: {why}", file.display())))?;
         let text = transport::lenient::decode(&saved);
         let assertion = text.trim();
         if assertion.is_empty() {
-            return Err(format!("{} is empty", file.display()).into());
+            return Err(Credentials(format!("{} is empty", file.display())));
         }
         let form = [
             ("grant_type", "client_credentials"),
@@ -148,39 +139,24 @@ impl Entra {
         let sending = self.http.send(self.http.client().post(self.endpoint.clone()).form(&form).timeout(self.timeout));
         let mut response = sending.await.map_err(|error| transport::Error::from_http(error, &self.endpoint))?;
         let answer: Answer = serde_json::from_slice(&read_body(&mut response, MAX_REPLY).await?).unwrap_or_default();
-        match answer.access_token.filter(|_| response.status().is_success()) {
-            Some(token) => Ok((token.into(), Duration::from_secs(answer.expires_in.unwrap_or(300).min(86_400)))),
-            None => {
-                let why = answer.error_description.unwrap_or_else(|| "no token".into()).replace(assertion, "[token]");
-                Err(format!("Microsoft Entra answered {}: {}", response.status().as_u16(), printable(&why)).into())
-            }
-        }
+        let status = response.status().as_u16();
+        let Some(token) = answer.access_token.filter(|_| response.status().is_success()) else {
+            let why = answer.error_description.unwrap_or_else(|| "no token".into()).replace(assertion, "[token]");
+            let message = format!("Microsoft Entra answered {status}: {}", printable(&why));
+            return Err(if matches!(status, 408 | 429 | 500..) { NoTokenYet(message) } else { Credentials(message) });
+        };
+        let life = Duration::from_secs(answer.expires_in.unwrap_or(300).min(86_400));
+        Ok(Grant { token: token.into(), renew_after: life / 2, life })
     }
 }
 
 #[async_trait]
 impl TokenProvider for Entra {
     async fn token(&self) -> std::result::Result<SecretString, BoxError> {
-        let mut held = self.held.lock().await;
-        let began = Instant::now();
-        if let Some(held) = held.as_ref().filter(|held| began < held.renew_at) {
-            return Ok(held.token.clone()?);
-        }
-        let exchanged = self.exchange().await;
-        let now = Instant::now();
-        let next = match (exchanged, held.take()) {
-            (Ok((token, life)), _) => Held { token: Ok(token), renew_at: began + life / 2, expires_at: began + life },
-            // While Entra is down, go on using the old token until it expires.
-            (Err(why), Some(old)) if now + PAUSE < old.expires_at => {
-                tracing::warn!(%why, "cannot renew the workload identity's token yet");
-                Held { renew_at: now + PAUSE, ..old }
-            }
-            (Err(why), _) => Held { token: Err(why.to_string()), renew_at: now + PAUSE, expires_at: now },
-        };
-        Ok(held.insert(next).token.clone()?)
+        self.token.get(self.exchange()).await
     }
 
     async fn rejected(&self) {
-        self.held.lock().await.take_if(|held| held.token.is_ok());
+        self.token.forget().await;
     }
 }

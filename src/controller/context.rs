@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
@@ -19,6 +20,8 @@ pub(super) struct Context {
     pub runtime: Runtime,
     pub cluster: String,
     pub give_up_after: Duration,
+    /// When this process took over.
+    pub leads_since: Timestamp,
     pub connections: Connections,
     pub requests: Arc<Cache<BuildRequest>>,
     pub watches: Arc<Cache<BuildWatch>>,
@@ -64,6 +67,7 @@ impl Context {
             runtime,
             cluster,
             give_up_after,
+            leads_since: Timestamp::now(),
             connections,
             requests,
             watches,

@@ -38,12 +38,21 @@ impl Verdicts {
         self.0.lock().open.clone()
     }
 
-    pub fn settle(&self, finish: Finish, has_its_jobs: bool) {
+    pub fn known(&self, finish: Finish) -> Option<bool> {
+        self.0.lock().known.get(&finish).copied()
+    }
+
+    /// Leaves a question of the tracker's about this build open, so that the tracker still gets to pick again.
+    pub fn learn(&self, finish: Finish, has_its_jobs: bool) {
         let mut held = self.0.lock();
         if held.known.len() >= MOST_KEPT {
             held.known.clear();
         }
-        held.open.remove(&finish);
         held.known.insert(finish, has_its_jobs);
+    }
+
+    pub fn settle(&self, finish: Finish, has_its_jobs: bool) {
+        self.learn(finish, has_its_jobs);
+        self.0.lock().open.remove(&finish);
     }
 }

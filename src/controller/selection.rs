@@ -63,6 +63,11 @@ pub(super) fn may_decide_gate(spec: &BuildWatchSpec, tag: &str, build: &Build) -
     is_evidence && spec.takes(build.origin, WatchMode::Gate) && !names_watch(build, tag)
 }
 
+/// Whether the watch is about a branch, and `build` of a commit that is not on it.
+pub(super) fn is_off_branch(spec: &BuildWatchSpec, build: &Build) -> bool {
+    build.is_off_branch && (spec.follows_a_branch() || spec.branch.is_some())
+}
+
 fn names_watch(build: &Build, tag: &str) -> bool {
     build.stamp_or_copy().is_some_and(|stamp| stamp.watches.iter().any(|its| its == tag))
 }
@@ -199,6 +204,7 @@ impl Filter for Selection {
         let accept = &self.spec.accept;
         (build.state == State::Blocked && accept.contains(&Accept::Blocked))
             || (outcome::has_passed(build, accept)
+                && !is_off_branch(&self.spec, build)
                 && (self.spec.require_jobs.is_empty() || self.verdicts.may_pass(build)))
     }
 }

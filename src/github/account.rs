@@ -47,6 +47,9 @@ impl Client {
             return Ok(Identity { login, installation_id: Some(installation.id), ..Identity::default() });
         }
         let reply = match self.fetch(&Call::outside_repositories("get_user", &["user"], "API at this address")).await {
+            Err(Error::NotFound(what)) => {
+                return Err(Error::NotFound(format!("{what} (that of an Enterprise Server ends in /api/v3)")));
+            }
             Err(denied @ Error::AccessDenied { .. }) => {
                 return match self.fetch(&as_installation).await {
                     Err(error) if !error.is_transient() => Err(denied),

@@ -1,29 +1,30 @@
 //! The ways to sign in.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_lc_rs::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use futures::TryFutureExt;
 use jiff::Timestamp;
 use reqwest::Method;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::json;
-use tokio::sync::Mutex;
-use tokio::time::Instant;
 
 use super::Result;
 use super::dialect::GitHubDialect;
 use crate::transport::{
-    self, BoxError, Claim, Class, Credentials, Request, Settings, TokenProvider, Transport, lenient,
+    self, BoxError, Claim, Class, Credentials, Grant, RenewedToken, Request, Settings, TokenProvider, Transport,
+    lenient,
 };
 
 /// How long before its end a token is replaced. Not sooner, since each new token pays for every page again.
 const RENEW_BEFORE: Duration = Duration::from_secs(300);
-/// How long after a failure GitHub is asked again.
-const PAUSE: Duration = Duration::from_secs(5);
+/// GitHub's tokens last an hour. One that seems to have ended already is used for a moment all the same.
+const LIVES: RangeInclusive<Duration> = Duration::from_secs(5)..=Duration::from_secs(3600);
 
 /// How a client signs in.
 #[derive(Clone, Debug)]
@@ -88,14 +89,7 @@ pub(super) struct Installation {
     pub id: u64,
     /// Signs in as the app itself.
     as_app: Transport,
-    /// Locked during an exchange, so that all who need a token share one.
-    held: Mutex<Option<Held>>,
-}
-
-struct Held {
-    token: std::result::Result<SecretString, String>,
-    renew_at: Instant,
-    expires_at: Instant,
+    token: RenewedToken,
 }
 
 impl Installation {
@@ -103,7 +97,11 @@ impl Installation {
         // One short attempt, which leaves time to fall back on the old token.
         let settings = Settings { timeout: settings.timeout / 3, retries: 0, ..Settings::default() };
         let (id, key) = (app.installation_id, Credentials::from_provider("the app's private key", Arc::new(app)));
-        Ok(Self { id, as_app: Transport::new(url, key, GitHubDialect::default(), settings)?, held: Mutex::default() })
+        Ok(Self {
+            id,
+            as_app: Transport::new(url, key, GitHubDialect::default(), settings)?,
+            token: RenewedToken::default(),
+        })
     }
 
     /// The login under which the app acts.
@@ -116,7 +114,7 @@ impl Installation {
         Ok(format!("{}[bot]", self.as_app.send(request, claim()).await?.json::<Described>()?.slug))
     }
 
-    async fn exchange(&self) -> std::result::Result<(SecretString, Duration), transport::Error> {
+    async fn exchange(&self) -> std::result::Result<Grant, transport::Error> {
         #[derive(Deserialize)]
         struct Granted {
             token: String,
@@ -125,16 +123,17 @@ impl Installation {
         let url = self.as_app.url(["app", "installations", &self.id.to_string(), "access_tokens"])?;
         let granted: Granted =
             self.as_app.send(Request::new("create_token", Method::POST, url), claim()).await?.json()?;
-        let life = granted.expires_at.duration_since(self.as_app.now()).try_into().unwrap_or(PAUSE);
-        Ok((granted.token.into(), Duration::min(life, Duration::from_secs(3600))))
+        let life = Duration::try_from(granted.expires_at.duration_since(self.as_app.now())).unwrap_or_default();
+        let life = life.clamp(*LIVES.start(), *LIVES.end());
+        Ok(Grant { token: granted.token.into(), renew_after: life - RENEW_BEFORE.min(life / 2), life })
     }
 
-    fn explain(&self, error: transport::Error) -> String {
-        match error.status() {
+    fn explain(&self, error: transport::Error) -> transport::Error {
+        transport::Error::Credentials(match error.status() {
             Some(401) => format!("{error}; check the app's id, its private key and this machine's clock"),
             Some(404) => format!("the app has no installation {}; check the installation's id", self.id),
-            _ => error.to_string(),
-        }
+            _ => return error,
+        })
     }
 }
 
@@ -145,28 +144,10 @@ fn claim() -> Claim {
 #[async_trait]
 impl TokenProvider for Installation {
     async fn token(&self) -> std::result::Result<SecretString, BoxError> {
-        let mut held = self.held.lock().await;
-        let began = Instant::now();
-        if let Some(held) = held.as_ref().filter(|held| began < held.renew_at) {
-            return Ok(held.token.clone()?);
-        }
-        let exchanged = self.exchange().await;
-        let again_at = Instant::now() + PAUSE;
-        let next = match (exchanged, held.take()) {
-            (Ok((token, life)), _) => {
-                let expires_at = began + life;
-                Held { token: Ok(token), renew_at: expires_at - RENEW_BEFORE.min(life / 2), expires_at }
-            }
-            (Err(error), Some(old)) if again_at < old.expires_at => {
-                tracing::warn!(%error, "cannot renew the app's token yet");
-                Held { renew_at: again_at, ..old }
-            }
-            (Err(error), _) => Held { token: Err(self.explain(error)), renew_at: again_at, expires_at: began },
-        };
-        Ok(held.insert(next).token.clone()?)
+        self.token.get(self.exchange().map_err(|error| self.explain(error))).await
     }
 
     async fn rejected(&self) {
-        self.held.lock().await.take_if(|held| held.token.is_ok());
+        self.token.forget().await;
     }
 }

@@ -71,4 +71,19 @@ impl Client {
         }
         Ok(Some(object.sha))
     }
+
+    /// Whether `commit` is in the history of `tip`, or is `tip` itself. Both are SHAs.
+    pub async fn is_ancestor(&self, repository: &str, commit: &str, tip: &str) -> Result<bool> {
+        #[derive(Clone, Deserialize)]
+        struct Comparison {
+            ahead_by: u64,
+        }
+        // This way round, the usual answer lists no commit and no file.
+        let call = self.call("compare_commits", repository, &["compare", &format!("{tip}...{commit}")], "commits");
+        match self.get::<Comparison>(&call.query("per_page", Some(1)).needs("Contents: read")).await {
+            // The commit is gone, or the two have no history in common.
+            Err(Error::NotFound(_)) => Ok(false),
+            compared => Ok(compared?.ahead_by == 0),
+        }
+    }
 }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::client::{Call, Counted, Page, WRITE};
 use super::{Client, Pages, Result, Run};
 
@@ -26,6 +28,8 @@ pub struct RunFilter {
     pub head_sha: Option<String>,
     /// One status or conclusion.
     pub status: Option<String>,
+    /// Only those that were created in this second or later.
+    pub created_since: Option<Timestamp>,
 }
 
 impl Client {
@@ -50,6 +54,7 @@ impl Client {
             .query("event", filter.event.as_ref())
             .query("head_sha", filter.head_sha.as_ref())
             .query("status", filter.status.as_ref())
+            .query("created", filter.created_since.map(|since| format!(">={since:.0}")))
     }
 
     /// One run.

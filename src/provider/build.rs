@@ -54,6 +54,8 @@ pub(crate) struct Build {
     /// Set only if the parts that no job can rewrite say that kiteline made this very build: never for a rebuild or
     /// a triggered build that inherited the values.
     pub stamp: Option<Stamp>,
+    /// Whether kiteline may have made it, and its stamp will show only once it has started.
+    pub stamp_is_due: bool,
     /// The stamp that a rebuild or a triggered build has inherited. It tells whose work the build repeats, and proves
     /// nothing.
     pub copied_stamp: Option<Box<Stamp>>,
@@ -61,6 +63,8 @@ pub(crate) struct Build {
     pub approvals_mark: Option<String>,
     /// The jobs that a passed build has skipped, where confirming its result has shown them.
     pub skipped_jobs: Vec<String>,
+    /// Whether its commit has been found not to be in the history of `branch`. Not looked at while it runs or if it failed.
+    pub is_off_branch: bool,
     /// When the request for this observation was sent. The provider's answer is no older than that.
     pub seen_at: Instant,
 }
@@ -249,6 +253,8 @@ impl Build {
             copied_stamp: None,
             approvals_mark: None,
             skipped_jobs: Vec::new(),
+            is_off_branch: false,
+            stamp_is_due: false,
             seen_at: Instant::now(),
         }
     }

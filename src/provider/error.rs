@@ -17,7 +17,7 @@ pub(crate) enum ErrorKind {
     /// The provider understood the call and said no, or the thing can never be had. Repeating it will not help.
     Rejected,
     RateLimited,
-    /// The call was never sent: no connection, or the breaker is open.
+    /// The call was never sent: no connection, no token yet, or the breaker is open.
     Unreachable,
     /// A download leads to an address that only `--allow-url` can open.
     NotAllowed,
@@ -52,7 +52,7 @@ impl From<crate::transport::Error> for Error {
             RateLimited { .. } => ErrorKind::RateLimited,
             // Without the time to wait, which would change a status every second.
             CircuitOpen { cause, .. } => return Self::new(ErrorKind::Unreachable, cause),
-            Unreachable { .. } => ErrorKind::Unreachable,
+            Unreachable { .. } | NoTokenYet(_) => ErrorKind::Unreachable,
             DownloadRefused { host } => match host.split_once("://") {
                 Some(("http" | "https", _)) => ErrorKind::NotAllowed,
                 _ => return Self::new(ErrorKind::Rejected, format!("the download leads to {host}, which is not HTTP")),

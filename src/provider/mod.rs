@@ -94,8 +94,15 @@ pub(crate) trait Provider: Send + Sync {
     async fn find_latest(&self, claim: &Claim, identity: &str) -> Result<Option<Build>>;
 
     /// The same for a request of this pipeline. A provider without a list of the whole account looks in its repository.
-    async fn find_latest_near(&self, claim: &Claim, identity: &str, _pipeline: &str) -> Result<Option<Build>> {
-        self.find_latest(claim, identity).await
+    /// `is_taken` tells by its id whether another request follows a build.
+    async fn find_latest_near(
+        &self,
+        claim: &Claim,
+        identity: &str,
+        _pipeline: &str,
+        _is_taken: &(dyn for<'id> Fn(&'id str) -> bool + Sync),
+    ) -> Result<Search> {
+        Ok(self.find_latest(claim, identity).await?.map_or(Search::Nothing, |build| Search::Found(build.into())))
     }
 
     /// The newest few builds that are [`SameBuild::is_met_by`], newest first, as a list shows them. The search is bounded,
@@ -118,6 +125,11 @@ pub(crate) trait Provider: Send + Sync {
     /// unless one of `watched` lists it.
     async fn poll(&self, _claim: &Claim, _repository: &str, _number: u32, _watched: &[Query]) -> Result<Polled> {
         Err(Error::new(ErrorKind::Rejected, "this provider has no list of a repository's builds"))
+    }
+
+    /// Under [`Tracking::Polls`], the ids of a repository's builds that seem to be running again. It can be out of date.
+    async fn reruns(&self, _claim: &Claim, _repository: &str) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 
     /// Reads one build. [`ErrorKind::NotFound`] if it is gone, also if another has its number. This call and all others

@@ -4,13 +4,15 @@ use jiff::Timestamp;
 
 use super::{Build, Fields, State};
 
-/// The result of a search for the build of one create.
+/// The result of a search for a build by its stamp.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Search {
     Found(Box<Build>),
     Nothing,
     /// The build was not found but may exist, and why: the provider does not show stamps, or the list is too long.
     CannotTell(String),
+    /// A build may be the one, and will show its stamp only later. With which that is.
+    NotYet(String),
 }
 
 /// A build that any request of one namespace has made, and that could stand in for a new one.
@@ -53,10 +55,11 @@ pub(crate) struct Query {
     pub pipeline: Option<String>,
     /// In place of a pipeline, under [`Tracking::Polls`](super::Tracking::Polls), where one of the two must be set.
     pub repository: Option<String>,
-    /// These three only narrow the list where the provider can. The caller still checks each build.
+    /// These four only narrow the list where the provider can. The caller still checks each build.
     pub branch: Option<String>,
     pub commit: Option<String>,
     pub meta_data: Fields,
+    pub only_of_requests: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::clock::{Clock, before};
 use super::dedup::Finish;
 use super::readings::LastReading;
-use super::recent::Recent;
+use super::recent::{Chosen, Recent};
 use super::selector::Selector;
 use super::staleness::is_over;
 use super::sweep::{MAX_LAG, Pass};
@@ -118,6 +118,8 @@ pub(super) struct Feed {
     pub survey: SurveyState,
     /// Whether the survey has come across a matching build.
     pub has_survey_matched: bool,
+    /// Whether its last survey was of the whole account, which may have shown few of its builds.
+    pub was_surveyed_wide: bool,
     /// Only a survey that began after this counts.
     pub survey_asked: Instant,
     pub subscribed: Instant,
@@ -150,6 +152,7 @@ impl Feed {
             read_at: now,
             last_reading: LastReading::default(),
             has_survey_matched: false,
+            was_surveyed_wide: false,
             survey: SurveyState::Needed { tried_wide: false },
             survey_asked: now,
             subscribed: now,
@@ -273,6 +276,20 @@ impl Feed {
     pub fn resurvey(&mut self, now: Instant) {
         (self.survey, self.survey_asked) = (SurveyState::Needed { tried_wide: false }, now);
         self.has_survey_matched = false;
+    }
+
+    /// Asks for a survey of its own if a gate is shut by a commit that seems never to have been pushed, and the push may
+    /// only be older than what a wide survey has shown. True if it has asked.
+    pub fn look_for_older_push(&mut self, now: Instant) -> bool {
+        let Chosen { anchor, deciding, .. } = &self.recent.chosen;
+        let is_unpushed = anchor.as_ref().zip(deciding.as_ref()).is_some_and(|(anchor, it)| anchor.commit != it.commit);
+        let may_lack_it = self.was_surveyed_wide && self.survey == SurveyState::Done && self.recent.floor().is_some();
+        let looks = self.selector.is_gate && is_unpushed && may_lack_it;
+        if looks {
+            self.resurvey(now);
+            (self.survey, self.was_surveyed_wide) = (SurveyState::Needed { tried_wide: true }, false);
+        }
+        looks
     }
 
     /// Takes a matching build from a survey, which goes from new to old. True if it has to be confirmed first.

@@ -10,8 +10,9 @@ use tokio::time::Instant;
 use super::clock::Clock;
 use super::staleness::{LastKnown, Source, as_known, is_over};
 use super::sweep::Pass;
+use super::trouble::Trouble;
 use crate::api::Owner;
-use crate::provider::{Build, BuildRef, State};
+use crate::provider::{Build, BuildRef, Error, State};
 
 /// What is known of a build when following it begins, usually from its owner's status.
 #[derive(Clone, Debug, PartialEq)]
@@ -55,6 +56,8 @@ pub(super) struct Entry {
     changed_at: Instant,
     /// How many times in a row the provider has said that there is no such build.
     misses: u8,
+    /// Set while reads of it fail. Boxed, since few of thousands have one.
+    pub trouble: Option<Box<Trouble>>,
 }
 
 enum Record {
@@ -179,7 +182,8 @@ impl Followed {
         let last_finish = known.finished_at;
         self.gaps.insert(id.clone(), Gap { since: last_finish.unwrap_or(known.created_at), raised: now });
         let record = Record::Stored(Box::new(known));
-        self.entries.insert(id, Entry { owners: vec![owner.clone()], record, last_finish, changed_at: now, misses: 0 });
+        let owners = vec![owner.clone()];
+        self.entries.insert(id, Entry { owners, record, last_finish, changed_at: now, misses: 0, trouble: None });
     }
 
     pub fn unfollow(&mut self, owner: &Owner) {
@@ -212,10 +216,11 @@ impl Followed {
     }
 
     /// Drops a GET that was queued before this observation was made, and shortens the build's gap to the time since.
-    pub fn answered(&mut self, observed: &Build, source: Source, clock: &Clock) {
+    /// Returns the owners to wake if that ends a lasting [`Trouble`].
+    pub fn answered(&mut self, observed: &Build, source: Source, clock: &Clock) -> &[Owner] {
         let id = observed.reference.id.as_str();
         if source == Source::Webhook {
-            return;
+            return &[];
         }
         if self.gets.get(id).is_some_and(|queued| queued.asked <= observed.seen_at) {
             self.gets.remove(id);
@@ -223,6 +228,14 @@ impl Followed {
         if let Some(gap) = self.gaps.get_mut(id) {
             gap.since = gap.since.max(clock.at(observed.seen_at));
         }
+        let Some(entry) = self.entries.get_mut(id) else { return &[] };
+        if entry.trouble.take().is_some_and(|trouble| trouble.lasting().is_some()) { &entry.owners } else { &[] }
+    }
+
+    /// Returns the owners to wake if this failure begins or ends a lasting [`Trouble`].
+    pub fn read_failed(&mut self, id: &str, error: &Error) -> &[Owner] {
+        let Some(entry) = self.entries.get_mut(id) else { return &[] };
+        if entry.trouble.get_or_insert_default().note(error) { &entry.owners } else { &[] }
     }
 
     /// The provider has no such build. Returns the owners, once that is certain.

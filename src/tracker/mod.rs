@@ -34,6 +34,7 @@ mod readings;
 mod recent;
 mod recheck;
 mod repositories;
+mod reruns;
 mod rest;
 mod schedule;
 mod selector;
@@ -44,6 +45,7 @@ mod sweep;
 mod tasks;
 #[cfg(test)]
 pub(crate) mod tests;
+mod trouble;
 mod walk;
 
 use std::sync::Arc;
@@ -148,6 +150,15 @@ impl Tracker {
         waiting.map(|waiting| Seen::Build(waiting.build.clone())).or_else(|| entry.seen())
     }
 
+    pub fn has_request_for(&self, id: &str) -> bool {
+        self.shared.state.lock().followed.get(id).is_some_and(|entry| entry.has_request())
+    }
+
+    /// Why changes to a followed build go unnoticed, if they have for a while.
+    pub fn trouble(&self, id: &str) -> Option<String> {
+        self.shared.state.lock().trouble(id).map(String::from)
+    }
+
     /// Takes the reply to a call about this build, unless something newer is known.
     pub fn observe(&self, build: Build) {
         self.shared.update(|state, now| state.observe(build, Source::Direct, now));
@@ -167,6 +178,7 @@ impl Tracker {
             News::InRepository { repository, id } => self.shared.update(|state, now| {
                 state.hear_of(&id, now);
                 if let Some(polled) = state.repositories.as_mut().and_then(|all| all.by_name.get_mut(&repository)) {
+                    polled.hint(id);
                     (polled.has_news, state.effects.notify_tasks) = (true, true);
                 }
             }),

@@ -6,11 +6,12 @@
 //! | a repository's first page | every poll interval, and after a webhook | new builds, and every change to a recent one |
 //! | further pages | back to the last poll, and while they have several live builds | the same |
 //! | a *straggler*: a live build, or a gate's, that those pages lack | in the same poll | long builds, deleted ones |
+//! | a build that a webhook or `reruns` has named, and those pages lack | in the same poll, for watches | re-runs of old builds |
 //! | an ended run's build that no page has | one every poll interval, in turn | retries |
 //!
 //! Each repository is polled by itself, so one that fails or hangs holds up no other.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -46,6 +47,8 @@ struct Poll {
     watched: Vec<Query>,
     /// The builds that are waited on and that it has not seen yet.
     unseen: Vec<BuildRef>,
+    /// The ids of other builds that may have changed, and that it has not seen yet.
+    hinted: BTreeSet<String>,
 }
 
 /// Whether to read the page after one whose builds were created from `oldest` to `newest`, for the sake of `unseen`.
@@ -110,8 +113,10 @@ impl TrackerState {
             repository.seen_at.retain(|id, _| ids.contains(id));
             let (pass, gap) = repository.sweep.begin(&self.clock, interval, now);
             let scopes = self.feeds.values().map(|feed| &feed.selector.scope).filter(|scope| of_scope(scope) == name);
-            let watched = scopes.cloned().collect::<HashSet<_>>().into_iter().collect();
-            polls.push(Poll { repository: name, pass, follows_a_gap: gap.is_some(), watched, unseen });
+            let watched: Vec<_> = scopes.cloned().collect::<HashSet<_>>().into_iter().collect();
+            let mut hinted = std::mem::take(&mut repository.hinted);
+            hinted.retain(|id| !watched.is_empty() && !ids.contains(id));
+            polls.push(Poll { repository: name, pass, follows_a_gap: gap.is_some(), watched, unseen, hinted });
         }
         polls
     }
@@ -122,12 +127,13 @@ impl TrackerState {
         for id in &ids {
             all.ended.get_mut(*id).into_iter().for_each(|(_, seen_at)| *seen_at = now);
         }
+        poll.hinted.retain(|id| !ids.contains(id));
         let seen = poll.unseen.extract_if(.., |build| ids.contains(&build.id)).map(|build| (build.id, poll.pass.began));
         all.by_name.entry(poll.repository.clone()).or_default().seen_at.extend(seen);
         builds.into_iter().for_each(|build| self.observe(build, source, now));
     }
 
-    /// Those of the poll's unseen builds whose turn it is.
+    /// Those of the poll's unseen builds whose turn it is, and the hinted ones.
     fn stragglers(&mut self, poll: &mut Poll, now: Instant) -> Vec<BuildRef> {
         // One that has stopped to wait for a maintainer may do so for weeks, and there may be hundreds.
         let has_stopped = |build: &mut BuildRef| {
@@ -142,7 +148,13 @@ impl TrackerState {
         poll.unseen.retain(|build| build.created_second.is_none_or(|created| created < listed_by));
         let seen_at = &self.repositories().by_name.entry(poll.repository.clone()).or_default().seen_at;
         poll.unseen.sort_by_key(|build| seen_at.get(&build.id).copied());
-        poll.unseen.iter().take(MAX_STRAGGLERS).cloned().collect()
+        let hinted = std::mem::take(&mut poll.hinted).into_iter().map(|id| BuildRef {
+            id,
+            pipeline: poll.repository.clone(),
+            number: 0,
+            created_second: None,
+        });
+        poll.unseen.iter().take(MAX_STRAGGLERS).cloned().chain(hinted).collect()
     }
 
     fn forget_live(&mut self, id: &str) {
@@ -167,19 +179,20 @@ impl TrackerState {
         let (clock, pass) = (self.clock, poll.pass);
         let repository = self.repositories().by_name.entry(poll.repository.clone()).or_default();
         let is_first = repository.sweep.done.is_none();
-        let has_missed_builds = match outcome {
+        let (has_trouble_changed, has_missed_builds) = match outcome {
             Ok((pages, is_whole)) => {
-                repository.sweep.end(pass, *pages, &clock);
                 repository.failures = 0;
-                poll.follows_a_gap || !is_whole
+                (repository.sweep.end(pass, *pages, &clock), poll.follows_a_gap || !is_whole)
             }
             Err(error) => {
-                repository.sweep.error = Some(error.to_string());
                 repository.failures = repository.failures.saturating_add(1);
                 // A new survey fails in the same way, and has the watch look its pipeline up again.
-                error.is_final() && repository.failures == 1
+                (repository.sweep.fail(error), error.is_final() && repository.failures == 1)
             }
         };
+        if has_trouble_changed {
+            self.wake_followers(|build| repository_of(&build.pipeline) == poll.repository);
+        }
         for feed in self.feeds.values_mut().filter(|feed| of_scope(&feed.selector.scope) == poll.repository) {
             if has_missed_builds || (is_first && outcome.is_ok() && clock.at(feed.survey_asked) < pass.since) {
                 feed.resurvey(now);
@@ -257,7 +270,7 @@ impl Shared {
                     Err(error) if error.kind == ErrorKind::NotFound => {
                         self.update(|state, now| state.straggler_is_missing(&mut poll, &build.id, sent, now));
                     }
-                    Err(error) => tracing::debug!(build.pipeline, build.number, %error, "cannot read a build"),
+                    Err(error) => self.read_failed(&build, &error),
                 }
             }
         }
@@ -270,7 +283,11 @@ impl Shared {
             self.take_poll_turn().await;
             let Polled { builds, more_before } =
                 self.provider.poll(claim, &poll.repository, number, &poll.watched).await?;
-            self.update(|state, now| state.take_polled(poll, builds, Source::List, now));
+            self.update(|state, now| {
+                state.repositories().by_name.entry(poll.repository.clone()).or_default().has_unread_pages =
+                    more_before.is_some();
+                state.take_polled(poll, builds, Source::List, now)
+            });
             let Some((oldest, newest)) = more_before else { return Ok((number, true)) };
             is_whole = oldest < poll.pass.since;
             if is_whole && !is_next_page_worth_it(&poll.unseen, oldest, newest) {
@@ -280,7 +297,7 @@ impl Shared {
         Ok((MAX_PAGES, is_whole))
     }
 
-    async fn take_poll_turn(&self) {
+    pub(super) async fn take_poll_turn(&self) {
         let wait: Duration = self.state.lock().repositories().reserve(Instant::now());
         sleep(wait).await;
     }
@@ -292,7 +309,7 @@ impl Shared {
             match self.provider.get(&unreserved(), &build).await {
                 Ok(found) => self.update(|state, now| state.observe(found, Source::Direct, now)),
                 Err(error) if error.is_final() => drop(self.state.lock().repositories().ended.remove(&build.id)),
-                Err(error) => tracing::debug!(build.pipeline, build.number, %error, "cannot read a build"),
+                Err(error) => self.read_failed(&build, &error),
             }
             self.sleep_intervals(Instant::now(), 1).await;
         }

@@ -1,6 +1,6 @@
 //! The repositories that are polled, at a provider that has no list of the whole account. No I/O.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -14,6 +14,8 @@ const SHORTEST_GAP: Duration = Duration::from_secs(1);
 /// Polls cost no budget, but a provider limits them too. This makes 750 a minute.
 const REQUEST_GAP: Duration = Duration::from_millis(80);
 const BURST: u32 = 10;
+/// Each hint can cost a request.
+const MAX_HINTS: usize = 20;
 
 #[derive(Default)]
 pub(super) struct Repositories {
@@ -40,9 +42,21 @@ pub(super) struct Repository {
     pub failures: u32,
     /// By id, when each build that is waited on was last seen.
     pub seen_at: HashMap<String, Instant>,
+    /// The ids of builds that are said to have changed, for the next poll.
+    pub hinted: BTreeSet<String>,
+    /// Whether its list goes on beyond what the latest poll read.
+    pub has_unread_pages: bool,
+    /// When the provider was last asked which of its builds run again.
+    pub reruns_listed_at: Option<Instant>,
 }
 
 impl Repository {
+    pub fn hint(&mut self, id: String) {
+        if self.hinted.len() < MAX_HINTS {
+            self.hinted.insert(id);
+        }
+    }
+
     /// None while a poll is under way.
     pub fn due_at(&self, interval: Duration, now: Instant) -> Option<Instant> {
         let gap = match self.failures {

@@ -17,7 +17,7 @@ use super::staleness::Source;
 use super::state::TrackerState;
 use super::sweep::{MAX_LAG, Pass, widen};
 use crate::api::Owner;
-use crate::provider::{Build, BuildRef, ErrorKind, Query, Result, State};
+use crate::provider::{Build, BuildRef, Error, ErrorKind, Query, Result, State};
 
 /// When watches need this many different lists, one list of the whole account is tried in their place.
 const MANY_SCOPES: usize = 3;
@@ -88,13 +88,21 @@ impl TrackerState {
     /// Ends a sweep. If it hit its page limit, the next one still starts from the present, and what was left unread
     /// becomes a gap.
     pub fn end_finished(&mut self, pass: Pass, pages: u32, is_whole: bool, now: Instant) {
-        self.finished.end(pass, pages, &self.clock);
+        if self.finished.end(pass, pages, &self.clock) {
+            self.wake_followers(|_| true);
+        }
         if is_whole {
             self.covered(&Query::default(), pass)
         } else {
             self.skipped_finishes(pass.since, now)
         }
         self.effects.notify_tasks = true;
+    }
+
+    pub fn fail_finished(&mut self, error: &Error) {
+        if self.finished.fail(error) {
+            self.wake_followers(|_| true);
+        }
     }
 
     fn skipped_finishes(&mut self, since: Timestamp, now: Instant) {
@@ -276,6 +284,7 @@ impl TrackerState {
         survey.reached = builds.iter().map(|build| build.created_at).chain(survey.reached).min();
         if let Some(reached) = survey.reached.filter(|_| survey.number.is_none()) {
             for feed in self.feeds.values_mut().filter(|feed| survey.serves(feed)) {
+                feed.was_surveyed_wide = survey.is_shared;
                 match feed.survey {
                     SurveyState::Done => feed.recent.listed_back_to(Some(reached)),
                     SurveyState::Needed { .. } => feed.recent.relisted_back_to(reached),

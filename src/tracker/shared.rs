@@ -13,7 +13,7 @@ use super::pace::Pace;
 use super::state::TrackerState;
 use crate::api::Owner;
 use crate::metrics::ConnectionMetrics;
-use crate::provider::{Build, Provider, State};
+use crate::provider::{Build, BuildRef, Error, Provider, State};
 
 /// Asks for an owner to be reconciled. It must be cheap and never block.
 pub(crate) type Wake = Arc<dyn Fn(&Owner) + Send + Sync>;
@@ -70,6 +70,12 @@ impl Shared {
             state.wake_changed_watches(now);
             result
         })
+    }
+
+    /// Takes the failure of a read of one build.
+    pub fn read_failed(&self, build: &BuildRef, error: &Error) {
+        tracing::debug!(build.pipeline, build.number, %error, "cannot read a build");
+        self.edit(|state, _| state.effects.wakes.extend_from_slice(state.followed.read_failed(&build.id, error)));
     }
 
     fn count_finish(&self, build: &Arc<Build>) {

@@ -23,7 +23,7 @@ use super::selector::Selector;
 use super::staleness::{Source, Staleness, is_over, is_timely, staleness};
 use super::sweep::{OVERLAP, Sweep};
 use crate::api::{BuildStatus, Key, Owner};
-use crate::provider::{Build, BuildRef, State};
+use crate::provider::{Build, BuildRef, State, repository_of};
 
 /// Bounds on what watches can make the tracker hold.
 const MAX_LIVE_BUILDS: usize = 50_000;
@@ -162,7 +162,7 @@ impl TrackerState {
         if outcome == Staleness::Current {
             self.accept(&observed, source, now);
         } else if source == Source::Direct {
-            self.followed.answered(&observed, source, &self.clock);
+            self.effects.wakes.extend_from_slice(self.followed.answered(&observed, source, &self.clock));
         }
         if source != Source::Webhook && (is_change || self.effects.finishes.len() > finishes) {
             self.coverage.polled(&observed, now);
@@ -233,7 +233,7 @@ impl TrackerState {
         // A finish that was already in a status has been counted by an earlier process, unless it came after this one
         // started.
         let counts = entry.has_request() && (is_new || observed.finished_at >= Some(self.clock.at(self.opened)));
-        self.followed.answered(observed, source, &self.clock);
+        self.effects.wakes.extend_from_slice(self.followed.answered(observed, source, &self.clock));
         if observed.state == State::Unconfirmed {
             self.confirm_later(observed, source, now);
             return;
@@ -315,6 +315,7 @@ impl TrackerState {
         for (key, feed) in self.feeds.iter_mut().filter(|(_, feed)| feed.recent.has_changed) {
             let owner = Owner::Watch(key.clone());
             self.effects.wakes.extend(feed.choose().then(|| owner.clone()));
+            self.effects.notify_tasks |= feed.look_for_older_push(now);
             chosen.push((feed.selector.is_gate.then_some(owner), feed.recent.chosen.clone()));
         }
         for (gate, Chosen { deciding, last_passed, .. }) in chosen {
@@ -459,6 +460,21 @@ impl TrackerState {
                 self.effects.wakes.push(Owner::Watch(key.clone()));
             }
         }
+    }
+
+    /// Why a followed build cannot be seen: the list that would show it fails, or a read that it needs.
+    pub fn trouble(&self, id: &str) -> Option<&str> {
+        let entry = self.followed.get(id)?;
+        let list = match &self.repositories {
+            Some(all) => all.by_name.get(&repository_of(&entry.reference().pipeline)).map(|it| &it.sweep),
+            None => Some(&self.finished),
+        };
+        list.and_then(|list| list.trouble.lasting()).or_else(|| entry.trouble.as_ref()?.lasting())
+    }
+
+    pub fn wake_followers(&mut self, of: impl Fn(&BuildRef) -> bool) {
+        let entries = self.followed.entries().filter(|entry| of(entry.reference()));
+        self.effects.wakes.extend(entries.flat_map(|entry| &entry.owners).cloned());
     }
 
     /// The pipeline and state of each build that has not ended.

@@ -7,6 +7,8 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::clock::{Clock, before};
+use super::trouble::Trouble;
+use crate::provider::Error;
 
 /// How far each sweep reaches back into the one before, because lists lag.
 pub(super) const OVERLAP: Duration = Duration::from_secs(20);
@@ -31,6 +33,7 @@ pub(super) struct Sweep {
     next_since: Option<Timestamp>,
     /// Why the latest pass failed.
     pub error: Option<String>,
+    pub trouble: Trouble,
 }
 
 impl Sweep {
@@ -44,12 +47,20 @@ impl Sweep {
         }
     }
 
-    pub fn end(&mut self, pass: Pass, pages: u32, clock: &Clock) {
+    /// True if that ends a lasting [`Trouble`].
+    pub fn end(&mut self, pass: Pass, pages: u32, clock: &Clock) -> bool {
         let began = clock.at(pass.began);
         let since = before(began, if pages > 1 { BUSY_OVERLAP } else { OVERLAP });
         // The start never moves back, unless the provider's clock has: the first pass went by ours.
         let keeps = pass.since > since && pass.since <= before(began, BUSY_OVERLAP);
-        *self = Self { done: Some(pass), next_since: Some(if keeps { pass.since } else { since }), error: None };
+        (self.done, self.next_since, self.error) = (Some(pass), Some(if keeps { pass.since } else { since }), None);
+        std::mem::take(&mut self.trouble).lasting().is_some()
+    }
+
+    /// True if that begins or ends a lasting [`Trouble`].
+    pub fn fail(&mut self, error: &Error) -> bool {
+        self.error = Some(error.to_string());
+        self.trouble.note(error)
     }
 
     pub fn is_sound(&self, within: Duration, now: Instant) -> bool {

@@ -48,7 +48,7 @@ pub(super) async fn run(shared: Arc<Shared>) {
                 );
             }
             Tracking::Polls => {
-                tokio::join!(shared.poll_repositories(), shared.reread_ended());
+                tokio::join!(shared.poll_repositories(), shared.reread_ended(), shared.look_for_reruns());
             }
         }
     };
@@ -96,7 +96,7 @@ impl Shared {
             failures = if outcome.is_ok() { 0 } else { 4.min(failures + 1) };
             self.update(|state, now| match outcome {
                 Ok(is_whole) => state.end_finished(pass, walk.pages, is_whole, now),
-                Err(error) => state.finished.error = Some(error.to_string()),
+                Err(error) => state.fail_finished(&error),
             });
             self.sleep_intervals(pass.began, failures.max(1)).await;
             self.rest_sweep(pass.began).await;
@@ -113,7 +113,7 @@ impl Shared {
             let outcome = walk.read(|_, pages| pages < SWEEP_PAGES).await;
             self.update(|state, now| match outcome {
                 Ok(is_whole) => state.end_created(pass, walk.pages, is_whole, now),
-                Err(error) => state.created.error = Some(error.to_string()),
+                Err(error) => drop(state.created.fail(&error)),
             });
             self.sleep_intervals(pass.began, 2).await;
         }
@@ -281,9 +281,7 @@ impl Shared {
             match unless_gone(self.provider.get(&unreserved(), &wanted).await) {
                 Ok(Some(build)) => self.update(|state, now| state.observe(build, Source::Direct, now)),
                 Ok(None) => self.update(|state, now| state.missed(&wanted.id, sent, now)),
-                Err(error) => {
-                    tracing::debug!(pipeline = wanted.pipeline, number = wanted.number, %error, "cannot read a build")
-                }
+                Err(error) => self.read_failed(&wanted, &error),
             }
         }
     }

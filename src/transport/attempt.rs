@@ -50,7 +50,7 @@ impl Transport {
         read: Read,
         purpose: Purpose,
     ) -> (Result<(Response, Bytes), Error>, Option<Duration>) {
-        let Shared { budget, breaker, settings, .. } = &*self.0;
+        let settings = &self.0.settings;
         let began = Instant::now();
         let mut head = Head::default();
         let result =
@@ -58,34 +58,49 @@ impl Transport {
                 .await
                 .unwrap_or_else(|_| Err(Error::timeout(&request.url, settings.timeout)));
 
-        let open = {
-            let mut breaker = breaker.lock();
-            match (result.as_ref().err().filter(|error| error.is_outage()), purpose) {
-                (None, _) => breaker.answered(),
-                (Some(_), Purpose::Call) => breaker.request_failed(),
-                (Some(error), Purpose::Probe) => breaker.probe_failed(error.to_string(), Instant::now()),
-            }
-            breaker.is_open()
-        };
+        self.note_outcome(result.as_ref().err(), purpose);
         let code = match (&result, &head.status) {
             (Err(Error::Timeout { .. }), _) => "timeout",
             (Err(Error::Interrupted { .. }), _) | (_, None) => "error",
             (_, Some(status)) => status.as_str(),
         };
         tracing::Span::current().record("code", code);
-        tracing::debug!(code, elapsed = ?began.elapsed(), circuit_open = open, "request ended");
+        tracing::debug!(code, elapsed = ?began.elapsed(), "request ended");
         if let Some(observer) = &settings.observer {
             observer.request(request.operation, code, began.elapsed());
-            // A GraphQL API is optional, so its state is not the connection's.
-            if self.0.points.is_none() {
-                observer.budget_remaining(budget.remaining());
-                observer.circuit_open(open);
-            }
         }
         if let Some(tap) = &settings.tap {
             tap.heard(super::Exchange::of(request, &result));
         }
         (result, head.retry_after)
+    }
+
+    /// The token for an attempt. An outage of its source counts as one of the provider.
+    pub(super) async fn token(&self, timeout: Duration, purpose: Purpose) -> Result<Token, Error> {
+        let loaded = self.0.credentials.load(timeout).await;
+        if let Some(outage) = loaded.as_ref().err().filter(|error| error.is_outage()) {
+            self.note_outcome(Some(outage), purpose);
+        }
+        loaded
+    }
+
+    /// Tells the breaker how a request has ended, and the metrics what follows from that.
+    fn note_outcome(&self, error: Option<&Error>, purpose: Purpose) {
+        let Shared { budget, breaker, points, settings, .. } = &*self.0;
+        let open = {
+            let mut breaker = breaker.lock();
+            match (error.filter(|error| error.is_outage()), purpose) {
+                (None, _) => breaker.answered(),
+                (Some(_), Purpose::Call) => breaker.request_failed(),
+                (Some(error), Purpose::Probe) => breaker.probe_failed(error.to_string(), Instant::now()),
+            }
+            breaker.is_open()
+        };
+        // A GraphQL API is optional, so its state is not the connection's.
+        if let Some(observer) = settings.observer.as_ref().filter(|_| points.is_none()) {
+            observer.budget_remaining(budget.remaining());
+            observer.circuit_open(open);
+        }
     }
 
     async fn transmit(
@@ -116,8 +131,9 @@ impl Transport {
         if let Some(date) = message::provider_date(status, headers) {
             clock.lock().observe(date, Instant::now(), Timestamp::now());
         }
+        let refuses_token = dialect.refuses_token(status, headers);
         // Rate limit headers that come with a refused token do not describe our user, so they are ignored.
-        let quotas = if dialect.refuses_token(status, headers) { Vec::new() } else { dialect.quotas(headers) };
+        let quotas = if refuses_token { Vec::new() } else { dialect.quotas(headers) };
         // `Retry-After` on a 5xx may be about one endpoint, so it pauses all requests only if a probe got it.
         let is_for_all = !status.is_server_error() || purpose == Purpose::Probe;
         let pause = pause_asked(status, head.retry_after.filter(|_| is_for_all), &quotas, dialect.blind_pause());
@@ -125,7 +141,7 @@ impl Transport {
             permit.refund();
             return Ok((response, Bytes::new()));
         }
-        if status == StatusCode::FORBIDDEN && self.0.points.is_none() && !dialect.refuses_token(status, headers) {
+        if status == StatusCode::FORBIDDEN && self.0.points.is_none() && !refuses_token {
             let headers = headers.clone();
             let refusal = self.refusal(status, response, token).await;
             let wait = dialect.limit_in_403(&headers, &refusal.to_string());
@@ -137,7 +153,7 @@ impl Transport {
             None => permit.settle(quotas, pause),
         }
 
-        if dialect.refuses_token(status, headers) {
+        if refuses_token {
             Err(self.refusal(StatusCode::UNAUTHORIZED, response, token).await)
         } else if status == StatusCode::TOO_MANY_REQUESTS {
             Err(Error::RateLimited { wait: pause.unwrap_or_default() })

@@ -22,6 +22,8 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 #[async_trait]
 pub trait TokenProvider: Send + Sync {
     /// The token to use now. It is asked for before every request, so cache what is costly to get.
+    ///
+    /// A source that is only down for now returns [`Error::NoTokenYet`]. Any other error reads as a token that is wrong.
     async fn token(&self) -> Result<SecretString, BoxError>;
 
     /// The provider has refused the token: forget it. The request is repeated if the next one differs.
@@ -105,16 +107,21 @@ impl Credentials {
     }
 
     pub(super) async fn load(&self, timeout: std::time::Duration) -> Result<Token, Error> {
-        let read = tokio::time::timeout(timeout, self.read()).await;
-        self.prepare(read.unwrap_or_else(|_| Err(format!("no answer within {timeout:?}").into())))
+        let not_yet = |cause: &dyn fmt::Display| Error::NoTokenYet(format!("{} is not available: {cause}", self.name));
+        match tokio::time::timeout(timeout, self.read()).await {
+            Err(_) => Err(not_yet(&format_args!("no answer within {timeout:?}"))),
+            Ok(Err(cause)) if cause.downcast_ref().is_some_and(Error::is_transient) => Err(not_yet(&cause)),
+            Ok(read) => self.prepare(read),
+        }
     }
 
-    /// Tells the source that `refused` is no good, and says whether it now has another token.
+    /// Tells the source that `refused` is no good, and says whether to try again: the source has another token, or is
+    /// down, so that the refusal may only be that of a token which has run out.
     pub(super) async fn renew(&self, refused: &Token, timeout: std::time::Duration) -> bool {
         if tokio::time::timeout(timeout, self.rejected()).await.is_err() {
             return false;
         }
-        self.load(timeout).await.is_ok_and(|token| token.header != refused.header)
+        self.load(timeout).await.map_or_else(|error| error.is_transient(), |token| token.header != refused.header)
     }
 
     fn prepare(&self, read: Result<SecretSlice<u8>, BoxError>) -> Result<Token, Error> {

@@ -14,6 +14,9 @@ pub enum Error {
     /// There is no usable token. Nothing was sent.
     #[error("{0}")]
     Credentials(String),
+    /// The source of tokens is down or slow. Nothing was sent.
+    #[error("{0}")]
+    NoTokenYet(String),
     /// The provider has failed repeatedly, so nothing was sent.
     #[error("{cause}. After several failures in a row, the next attempt is in {}s", seconds(.wait))]
     #[non_exhaustive]
@@ -105,6 +108,7 @@ impl Error {
         match self {
             Self::Invalid(_)
             | Self::Credentials(_)
+            | Self::NoTokenYet(_)
             | Self::CircuitOpen { .. }
             | Self::RateLimited { .. }
             | Self::Unreachable { .. } => false,
@@ -137,6 +141,7 @@ impl Error {
         matches!(
             self,
             Self::Unreachable { .. }
+                | Self::NoTokenYet(_)
                 | Self::Timeout { .. }
                 | Self::Interrupted { .. }
                 | Self::Status { status: 500.., .. }

@@ -61,10 +61,10 @@ impl Transport {
 
     /// Sends one probe, of which the breaker, the clock and the budget take note. Fails only if none could be sent.
     async fn probe(&self, claim: &Claim) -> Result<(), Error> {
-        let Shared { base, budget, credentials, probe, settings, .. } = &*self.0;
+        let Shared { base, budget, probe, settings, .. } = &*self.0;
         let request = Request::get("probe", probe.get().unwrap_or(base).clone());
         let permit = budget.acquire(Claim::new(Class::Track, claim.tenant())).await;
-        let token = credentials.load(settings.timeout).await?;
+        let token = self.token(settings.timeout, Purpose::Probe).await?;
         drop(Box::pin(self.attempt(&request, &token, permit, Read::Whole, Purpose::Probe)).await);
         Ok(())
     }

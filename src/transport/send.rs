@@ -70,7 +70,7 @@ impl Transport {
                 }
             };
             self.ensure_closed().map_err(|refusal| last_failure.take().unwrap_or(refusal))?;
-            let token = credentials.load(token_timeout).await?;
+            let token = self.token(token_timeout, Purpose::Call).await?;
             // The limit may have run out while the permit was held.
             match budget.closed_for() {
                 Some(wait) if now_or_never => return Err(Error::RateLimited { wait }),

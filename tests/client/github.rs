@@ -132,6 +132,14 @@ async fn an_app_renews_its_token_and_a_wrong_key_is_named() {
         let error = client.whoami().await.unwrap_err();
         assert!(matches!(&error, Error::Unauthorized(why) if why.contains(words) && !why.contains("ghp_")), "{error}");
     }
+
+    // That no new token can be had is an outage, also if the old one has just been refused.
+    sim.inject(Fault::always(Op::AppToken, Effect::Status(503)));
+    sim.remove_token(sim.calls_to(Op::GetBuild).last().unwrap().token.as_ref().unwrap()).unwrap();
+    for client in [client, as_app(70, sim.app_key())] {
+        let error = client.run("shop", id).await.unwrap_err();
+        assert!(error.is_transient() && !error.may_have_arrived() && error.to_string().contains("503"), "{error:?}");
+    }
 }
 
 #[tokio::test]

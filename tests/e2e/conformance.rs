@@ -10,6 +10,7 @@ use kiteline_sim::{Build, Effect, Fault, Op, Provider, Push, State};
 use serde_json::{Value, json};
 use xtask::cluster::text;
 use xtask::namespace::Manifest;
+use xtask::receiver::{Receiver, Service};
 use xtask::test_env::TestEnv;
 
 const PIPELINES: &str = r#"
@@ -34,6 +35,8 @@ pipelines:
 - {slug: behind, steps: [{key: deploy}]}
 - {slug: checked, steps: [{key: lint}, {key: test}]}
 - {slug: taker, steps: [{key: deploy}]}
+- {slug: told, steps: [{key: work, exit_status: [1, 0]}]}
+- {slug: rolled, steps: [{key: smoke}]}
 - {slug: noted, steps: [{key: work}]}
 "#;
 
@@ -49,12 +52,18 @@ struct Can {
 struct Suite {
     env: TestEnv,
     can: Can,
+    /// Is told of every failure and recovery.
+    events: Receiver,
 }
 
 impl Suite {
+    fn name(&self, pipeline: &str) -> String {
+        if self.can.name_by_file { format!("shop/{pipeline}.yml") } else { pipeline.into() }
+    }
+
     fn spec(&self, pipeline: &str, more: impl Manifest) -> Value {
         let mut spec = more.object();
-        spec["pipeline"] = if self.can.name_by_file { format!("shop/{pipeline}.yml") } else { pipeline.into() }.into();
+        spec["pipeline"] = self.name(pipeline).into();
         spec
     }
 
@@ -222,6 +231,53 @@ impl Suite {
         self.request("taker", json!({"branch": "next", "commitFrom": from, "inputs": self.commit_of("checked")})).await;
         assert_eq!(env.phase("taker", "Passed").await["status"]["build"]["commit"], whole.commit);
         assert_eq!(self.only_build("taker").env["COMMIT"], whole.commit);
+
+        // Nor does such a build mend its pipeline.
+        let broken = sim.push(Push::to("checked").branch("next").state(State::Failed)).unwrap();
+        env.until("bw/checked", |it| it["status"]["pipelines"][0]["failingSince"].is_string()).await;
+        sim.push(Push::to("checked").branch("next")).unwrap();
+        env.reason("bw/checked", "JobNotRun").await;
+        let pipeline = env.stays("bw/checked", "Skipped").await["status"]["pipelines"][0].take();
+        assert!(pipeline["failingSince"].is_string() && pipeline["number"] == broken.number, "{pipeline}");
+        sim.add_pipeline("{slug: checked, steps: [{key: lint}, {key: test}]}").unwrap();
+        let mended = sim.push(Push::to("checked").branch("next")).unwrap();
+        env.until("bw/checked", |it| it["status"]["pipelines"][0]["passedNumber"] == mended.number).await;
+    }
+
+    async fn a_failure_and_its_recovery_are_told_and_counted(&self) {
+        self.env.watch("told", self.spec("told", "{mode: Observe, stepMetrics: true}")).await;
+        self.env.phase("bw/told", "Watching").await;
+        self.request("told", "{}").await;
+        let url = self.env.phase("told", "Failed").await["status"]["build"]["url"].take();
+        self.events.takes(&["dev.kiteline.build.failed", url.as_str().unwrap()]).await;
+        self.env.sweeps().await;
+        self.env.sim.retry(self.only_build("told").id).unwrap();
+        self.events.takes(&["dev.kiteline.build.recovered", url.as_str().unwrap()]).await;
+
+        let pipeline = self.name("told");
+        for (metric, label) in [
+            ("kiteline_builds_created_total", ("connection", "default")),
+            ("kiteline_builds_finished_total", ("result", "failed")),
+            ("kiteline_builds_finished_total", ("result", "passed")),
+            ("kiteline_step_failures_total", ("step", "work")),
+            ("kiteline_watch_passing", ("watch", "told")),
+        ] {
+            let is_one = async || {
+                self.env.operator.metrics().await.unwrap().get(metric, &[("pipeline", &pipeline), label]) == Some(1.0)
+            };
+            xtask::wait::until(&format!("{metric} with {label:?} to be 1"), is_one).await;
+        }
+    }
+
+    async fn each_rollout_starts_one_run(&self) {
+        self.env.workload("Deployment", "shop", "shop:1").await;
+        self.request("rolled", "{triggers: [{rollout: {kind: Deployment, name: shop}}]}").await;
+        for run in [1, 2] {
+            self.env.workload("Deployment", "shop", &format!("shop:{run}")).await;
+            self.env.finish_rollout("deploy/shop").await;
+            self.env.until("rolled", |it| it["status"]["run"] == run && it["status"]["phase"] == "Passed").await;
+            assert_eq!(self.env.sim.builds_of("rolled").len(), run);
+        }
     }
 
     async fn what_cannot_be_done_is_refused_by_name(&self) {
@@ -248,7 +304,9 @@ impl Suite {
 async fn conforms(provider: Provider, can: Can) {
     // On a loaded machine, a create can take longer than the test environment's own settle time.
     let env = TestEnv::builder(PIPELINES).provider(provider).connection("{settleTime: 30s}").start().await;
-    let suite = Suite { env, can };
+    let events = Receiver::start(Service::CloudEvents).await;
+    env.notify(&[("events", &events, "{when: [Failed, Recovered]}")]).await;
+    let suite = Suite { env, can, events };
     join_all([
         suite.outputs_artifacts_and_logs_are_delivered().boxed_local(),
         suite.a_failure_is_explained().boxed_local(),
@@ -262,6 +320,8 @@ async fn conforms(provider: Provider, can: Can) {
         suite.a_skipped_job_that_is_required_is_not_green().boxed_local(),
         suite.a_gate_goes_by_pushes_and_a_dependent_builds_what_passed().boxed_local(),
         suite.a_watch_neither_opens_for_nor_offers_a_build_that_lacks_a_required_job().boxed_local(),
+        suite.a_failure_and_its_recovery_are_told_and_counted().boxed_local(),
+        suite.each_rollout_starts_one_run().boxed_local(),
         suite.what_cannot_be_done_is_refused_by_name().boxed_local(),
     ])
     .await;

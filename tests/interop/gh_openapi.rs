@@ -185,10 +185,15 @@ async fn the_clients_requests_fit_githubs_description() {
     client.whoami().await.unwrap();
     client.repository("shop").await.unwrap();
     client.commit_of("shop", "tags/v1").await.unwrap();
+    let [older, newer] = ["a", "b"].map(|digit| digit.repeat(40));
+    [&older, &newer].into_iter().for_each(|commit| sim.move_tip("web", "topic", commit).unwrap());
+    assert!(client.is_ancestor("shop", &older, &newer).await.unwrap());
+    assert!(!client.is_ancestor("shop", &newer, &older).await.unwrap());
     client.workflow("shop", "web.yml").await.unwrap();
     client.dispatch("shop", "web.yml", &Dispatch::on("refs/heads/main").input("kiteline", "a")).await.unwrap();
     let mut filter = RunFilter::default();
     client.runs("shop", &filter).collect_all().await.unwrap();
+    filter.created_since = Some(jiff::Timestamp::UNIX_EPOCH);
     (filter.workflow, filter.event, filter.head_sha) =
         (Some("web.yml".into()), Some("push".into()), Some("a".repeat(40)));
     client.runs("shop", &filter).collect_all().await.unwrap();

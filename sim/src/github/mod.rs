@@ -5,6 +5,7 @@ mod apps;
 mod artifacts;
 mod attempt;
 mod auth;
+mod commits;
 mod dispatch;
 mod environments;
 mod hooks;
@@ -56,6 +57,7 @@ static ROUTES: &[Route] = &[
     route("GET", "", "orgs/:org/repos", Op::ListRepositories, "", repositories::of_organization),
     route("GET", REPO, "", Op::GetRepository, "", repositories::get),
     route("GET", REPO, "git/ref/*", Op::GetRef, CONTENTS, repositories::git_ref),
+    route("GET", REPO, "compare/:commits", Op::CompareCommits, CONTENTS, commits::compare),
     route("GET", REPO, "contents/*", Op::GetContents, CONTENTS, workflows::file),
     route("GET", REPO, "check-runs/:job/annotations", Op::ListAnnotations, CHECKS, logs::annotations),
     route("GET", ACTIONS, "workflows", Op::ListPipelines, WORKFLOWS, workflows::list),

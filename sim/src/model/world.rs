@@ -61,6 +61,8 @@ pub(crate) struct World {
     pub(super) by_pipeline: HashMap<u64, Vec<BuildId>>,
     /// By repository and branch.
     branch_tips: HashMap<(String, String), String>,
+    /// By commit, the tip onto which it was first pushed.
+    parents: HashMap<String, Option<String>>,
     /// The slugs that pipelines have had, each with the id of the last to give it up.
     old_slugs: HashMap<String, u64>,
     /// One queue for all builds, so that a running build costs nothing.
@@ -98,6 +100,7 @@ impl World {
             events: Vec::new(),
             by_pipeline: HashMap::new(),
             branch_tips: HashMap::new(),
+            parents: HashMap::new(),
             old_slugs: HashMap::new(),
             timers: BTreeMap::new(),
             serial: 0,
@@ -277,8 +280,15 @@ impl World {
         self.branch_tips.contains_key(&(repository, branch.into()))
     }
 
+    /// A new commit goes on top of the branch. To a known one, it is a force push or a fast-forward.
     pub fn move_tip(&mut self, pipeline: &Definition, branch: &str, commit: &str) {
-        self.branch_tips.insert((self.repository(pipeline), branch.into()), commit.into());
+        let before = self.branch_tips.insert((self.repository(pipeline), branch.into()), commit.into());
+        self.parents.entry(commit.into()).or_insert(before);
+    }
+
+    /// A commit and its ancestors, newest first.
+    pub fn history<'a>(&'a self, commit: &'a str) -> impl Iterator<Item = &'a str> {
+        std::iter::successors(Some(commit), |commit| self.parents.get(*commit)?.as_deref())
     }
 
     /// Whether the pipeline's builds wait on a queue that dispatches nothing.

@@ -58,7 +58,7 @@ pub(in crate::cli) struct Args {
 struct Flags {
     /// The pipeline to build
     pipeline: Option<String>,
-    /// A template parameter on Azure DevOps; may be repeated
+    /// A template parameter on Azure DevOps, or a workflow's input on GitHub; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     parameter: Vec<(String, String)>,
     /// A ClusterBuildConnection's name, or bc/NAME for a BuildConnection [default: default]

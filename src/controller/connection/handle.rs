@@ -7,6 +7,7 @@ use futures::FutureExt;
 use k8s_openapi::api::core::v1::Namespace;
 use secrecy::SecretString;
 
+use super::earlier::EarlierBuilds;
 use super::memory::Memory;
 use super::names::is_shared;
 use super::secret::{SecretValue, Secrets};
@@ -49,6 +50,7 @@ pub(crate) struct Connection {
     pub(super) sharing: Sharing,
     pub memory: Option<Memory>,
     pub receivers: Receivers,
+    pub earlier_builds: EarlierBuilds,
     stores: Stores,
     namespaces: Arc<Cache<Namespace>>,
 }
@@ -85,6 +87,7 @@ impl Connection {
         Ok(Self {
             memory,
             receivers,
+            earlier_builds: EarlierBuilds::default(),
             tracker,
             provider,
             metrics,

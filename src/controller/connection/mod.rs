@@ -4,6 +4,7 @@
 //! the spec in and the health out. What waits for a Secret or a provider is the connection's `health_check`.
 
 mod connections;
+mod earlier;
 mod handle;
 mod health;
 mod health_check;
@@ -19,6 +20,7 @@ mod stores;
 mod target;
 
 pub(crate) use self::connections::{Connections, Refusal};
+pub(super) use self::earlier::EarlierBuild;
 pub(super) use self::handle::Connection;
 pub(super) use self::names::key_of;
 pub(super) use self::state::{ConnectionState, Readiness};

@@ -59,8 +59,9 @@ pub(super) struct Reliance {
     pub dependencies: Vec<Dependency>,
     /// Builds of gates whose commits it takes, and that no gate in `dependencies` shows.
     pub earlier_builds: Vec<GateBuild>,
-    /// The last passes of watches that it takes from. Each must still be the newest build of its commit, and green.
-    pub last_passes: Vec<GateBuild>,
+    /// The last passes of watches that it takes from. Each must still be the newest build of its commit, green, and the
+    /// attempt whose outputs are on offer.
+    pub last_passes: Vec<(GateBuild, OfferedBuild)>,
     /// Other builds that it takes from. Nobody may have retried them.
     pub offered: Vec<OfferedBuild>,
 }

@@ -27,6 +27,8 @@ pub(super) struct Facts<'a> {
     /// `<cluster>/<namespace>/<name>`.
     pub identity: String,
     pub give_up_after: Duration,
+    /// When this process took over.
+    pub leads_since: Timestamp,
     /// The process is about to stop, so it must begin no create.
     pub stopping: bool,
     /// The connection that the spec names, or why it cannot be used.
@@ -47,6 +49,8 @@ pub(super) struct Facts<'a> {
     pub standing: Option<Standing>,
     /// The latest look at the current build.
     pub seen: Option<Seen>,
+    /// Why there has been no newer look for a while, although the connection works.
+    pub unseen_because: Option<String>,
     /// While that is blocked: the BuildApprovals that name its number, oldest first.
     pub answers: Vec<Arc<BuildApproval>>,
     /// When the build of a run that has ended last seemed to have been retried.

@@ -48,6 +48,9 @@ pub(super) fn gather<'a>(context: &Context, key: &'a Key, object: &'a BuildReque
         answers.set_blocked(key, std::mem::replace(&mut state.blocked_at, blocked_at), blocked_at);
         blocked_at.map(|number| answers.to(key, number)).unwrap_or_default()
     };
+    let followed = state.following.as_ref().map(|following| &following.tracker).zip(build);
+    let (seen, unseen_because) =
+        followed.map(|(tracker, build)| (tracker.seen(&build.id), tracker.trouble(&build.id))).unwrap_or_default();
     Facts {
         answers,
         key,
@@ -57,6 +60,7 @@ pub(super) fn gather<'a>(context: &Context, key: &'a Key, object: &'a BuildReque
         edited_ago: state.edited_ago(&object.metadata),
         identity: context.identity(key),
         give_up_after: context.give_up_after,
+        leads_since: context.leads_since,
         stopping: context.creates.is_closed(),
         wanted,
         held,
@@ -68,7 +72,8 @@ pub(super) fn gather<'a>(context: &Context, key: &'a Key, object: &'a BuildReque
         cycle,
         has_dependents,
         standing: None,
-        seen: state.following.as_ref().zip(build).and_then(|(following, build)| following.tracker.seen(&build.id)),
+        seen,
+        unseen_because,
         retry_suspected_at: state.ended_on.as_ref().and_then(|connection| connection.tracker.suspected_at(key)),
         create: state.creates.knowledge(status.and_then(intent_of).map(|intent| &*intent.marker)),
         hold_off: state.creates.hold_off(),

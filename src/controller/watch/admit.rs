@@ -57,6 +57,11 @@ fn unsupported(spec: &BuildWatchSpec, capabilities: Capabilities) -> Option<Prob
     } else if capabilities.tracking == Tracking::Polls && is_glob(&repository_of(&spec.pipeline)) {
         "spec.pipeline has to name its repository, as in web/*, because this provider has no list across repositories. \
          Make one watch for each"
+    } else if capabilities.tracking == Tracking::Polls
+        && is_glob(&spec.pipeline)
+        && spec.pipeline.matches('/').count() > 1
+    {
+        "A glob in spec.pipeline has the repository and the file alone, as in web/*: no owner and no folder"
     } else {
         return refusal_of_notes(spec.annotate.as_ref()).filter(|_| !capabilities.takes_notes);
     };

@@ -11,8 +11,8 @@ use super::working::WorkingStatus;
 use crate::api::{Offer, Phase, Position, Problem, Reason, Verb, WatchMode, condition};
 use crate::controller::account::permit;
 use crate::controller::runtime::{Conditions, Event, Summary};
-use crate::controller::selection;
 use crate::controller::tasks::{Calls, Tasks};
+use crate::controller::{outcome, selection};
 use crate::followup::{ConfigMapWrite, Delivery, IfChanged, Recipient, Results};
 use crate::tracker::LastPassed;
 
@@ -37,7 +37,7 @@ pub(super) fn decide(
         Err(verdict) => return conclude(facts, working, verdict, &[]),
     };
     let (spec, view) = (facts.spec(), &feed.view);
-    note_builds(facts, feed, working);
+    note_builds(facts, feed, working, tasks);
     let mut events = working.backlog.work(facts, feed, &working.results, tasks);
     working.status.cursor = Some(working.backlog.move_cursor(view.cursor));
     let has_more = view.waiting > feed.finished.len() && working.backlog.room() > 0;
@@ -71,14 +71,18 @@ pub(super) fn decide(
 }
 
 /// Updates `status.pipelines`, `status.active` and `status.lastPassed`.
-fn note_builds(facts: Facts, feed: &Feed, working: &mut WorkingStatus) {
+fn note_builds(facts: Facts, feed: &Feed, working: &mut WorkingStatus, tasks: &mut Tasks) {
     let (spec, view) = (facts.spec(), &feed.view);
-    let mut builds: Vec<_> = feed.history.iter().chain(&feed.finished).chain(&view.build).collect();
+    let mut builds: Vec<_> = feed.history.iter().chain(&feed.finished).chain(&view.build).cloned().collect();
     // How a gate's pipeline stands is not changed by building another commit than the one that was pushed last.
     let pushed = view.pushed.as_ref().filter(|_| spec.mode == WatchMode::Gate);
     builds.retain(|build| build.is_push || pushed.is_none_or(|pushed| *pushed == build.commit));
+    if !spec.require_jobs.is_empty() {
+        builds.extract_if(.., |build| outcome::has_passed(build, &spec.accept)).for_each(|it| working.unjudged.add(it));
+        builds.extend(working.unjudged.take_passed(&spec.require_jobs, feed, tasks));
+    }
     builds.sort_by_key(|build| (build.finished_at, build.reference.number));
-    builds.into_iter().for_each(|build| working.note(build, &spec.accept));
+    builds.iter().for_each(|build| working.note(build, &spec.accept));
 
     if view.is_current {
         working.status.active = Some(view.active.try_into().unwrap_or(u32::MAX));

@@ -5,7 +5,7 @@
 //! 3. The deciding build has passed, or has ended in a way that `spec.accept` lists (`controller/outcome.rs`). That build is
 //!    the newest of the commit that was pushed last (`tracker/commits.rs`), among those that count
 //!    (`controller/selection.rs`).
-//! 4. It has run the jobs that `spec.requireJobs` names (`followup/required_jobs.rs`).
+//! 4. Its commit is on the branch, and it has run the jobs that `spec.requireJobs` names (`followup/required_jobs.rs`).
 //! 5. Its outputs, a blocking mirror and the ConfigMap are delivered.
 
 use std::time::Duration;
@@ -41,6 +41,7 @@ pub(super) fn decide(
     }
     show(working, Some(build), is_shown);
     let (summary, unmirrored) = match ending(facts, feed, build, working, tasks) {
+        Some(_) if selection::is_off_branch(facts.spec(), build) => (off_branch(build), None),
         Some(ending) => deliver(facts, feed, build, ending, &mut working.results, tasks),
         None => (live(build), None),
     };
@@ -141,6 +142,12 @@ fn live(build: &Build) -> Summary {
         activity => outcome::live(activity, &status),
     };
     Summary::of(phase, outcome::describe(&status, &what))
+}
+
+fn off_branch(build: &Build) -> Summary {
+    let what =
+        format!("is of commit {:.12}, which is not on {}, so the gate waits for a push", build.commit, build.branch);
+    Summary::pending(Reason::NotOnBranch, outcome::describe(&build.into(), &what))
 }
 
 fn no_build(facts: Facts, feed: &Feed, working: &mut WorkingStatus) -> Summary {

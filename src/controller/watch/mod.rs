@@ -18,6 +18,7 @@ mod steps;
 mod subscription;
 #[cfg(test)]
 mod tests;
+mod unjudged;
 mod working;
 
 pub(super) use self::reconcile::start;

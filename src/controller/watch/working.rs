@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use super::backlog::Backlog;
 use super::handled::Handled;
 use super::pipelines;
+use super::unjudged::Unjudged;
 use crate::api::{
     Accept, BuildWatchStatus, Done, End, FollowUps, Phase, PipelineStatus, WatchRecord, one_line, to_json,
 };
@@ -28,6 +29,7 @@ pub(super) struct WorkingStatus {
     pub results: Results,
     pub backlog: Backlog,
     pub pipelines: BTreeMap<String, PipelineStatus>,
+    pub unjudged: Unjudged,
     /// Whether the record says what `spec.pipeline` stands for, with no need to look it up.
     pub is_pipeline_known: bool,
 }
@@ -49,6 +51,7 @@ impl WorkingStatus {
             },
             backlog: Backlog::restore(std::mem::take(&mut status.owed), handled.unwrap_or_default()),
             pipelines: status.pipelines.drain(..).map(|pipeline| (pipeline.name.clone(), pipeline)).collect(),
+            unjudged: Unjudged::default(),
             // A watch that is Pending may be so because of what has become of its pipeline.
             is_pipeline_known: record.pipeline_id.is_some() && status.phase != Some(Phase::Pending),
             record,

@@ -50,6 +50,8 @@ pub(super) fn build(build: az::Build, url: String, approvals_mark: Option<String
         commit_is_assumed: false,
         copied_stamp: None,
         skipped_jobs: Vec::new(),
+        is_off_branch: false,
+        stamp_is_due: false,
         url: build.web_url.unwrap_or(url),
         state,
         state_text: printable(state_text),

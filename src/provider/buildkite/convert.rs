@@ -53,6 +53,8 @@ pub(super) fn build(mut build: bk::Build, seen_at: Instant) -> Option<Build> {
             .filter(|_| !matches!(state, State::Scheduled | State::Running | State::Canceling)),
         meta_data: build.meta_data,
         skipped_jobs: Vec::new(),
+        is_off_branch: false,
+        stamp_is_due: false,
         seen_at,
     })
 }

@@ -148,7 +148,7 @@ async fn a_marker_finds_our_build_and_no_copy_of_it() {
     let find = async |marker| match provider.find_marker(&claim, "web", marker, since).await.unwrap() {
         Search::Found(build) => Ok(Some(build.reference)),
         Search::Nothing => Ok(None),
-        Search::CannotTell(why) => Err(why),
+        Search::CannotTell(why) | Search::NotYet(why) => Err(why),
     };
     let rebuild = sim.rebuild(id(&sim, &ours)).unwrap();
     sim.push(Push::to("web").source(sim::Source::Api).meta_data(stamp::MARKER_KEY, "m1")).unwrap();

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -12,7 +12,7 @@ use super::convert::{self, Extra};
 use super::stamp::{self, Stamped};
 use crate::github::{self as gh, Client, Run};
 use crate::provider::pipelines::PipelineCache;
-use crate::provider::{Account, Build, BuildRef, Error, ErrorKind, Result};
+use crate::provider::{Account, Build, BuildRef, Error, ErrorKind, Result, State};
 use crate::transport::{Budget, Claim, Credentials, Settings};
 
 /// The secondary limit allows 80 writes a minute, of which some are left for cancels and approvals.
@@ -30,6 +30,8 @@ pub(crate) struct GitHub {
     pub(super) unmarked: Bounded<(String, String), Instant>,
     /// By run, whether it is of a tag.
     pub(super) tags: Bounded<u64, bool>,
+    /// By run that waits for a person, whether its commit is not on its branch.
+    pub(super) off_branch: Bounded<u64, bool>,
     /// By repository and name, the provider's time at which there was no such tag.
     pub(super) no_tags: Bounded<(u64, String), Timestamp>,
     /// By repository.
@@ -114,6 +116,7 @@ impl GitHub {
             canceled: Default::default(),
             unmarked: Default::default(),
             tags: Default::default(),
+            off_branch: Default::default(),
             no_tags: Default::default(),
             indexes: Default::default(),
             writes: Budget::new(DISPATCHES_A_MINUTE),
@@ -176,49 +179,19 @@ impl GitHub {
         own().or_else(|| self.tags.get(&run.id)).or_else(is_older)
     }
 
-    /// Finds out what [`Self::is_tag`] does not know. A tag can have the name of a branch, and then its commit tells.
-    pub(super) async fn look_up_tag(&self, client: &Client, run: &Run) -> Result<()> {
-        if self.is_tag(run).is_some() {
-            return Ok(());
-        }
-        let (repository, name) = (run.repository.name(), &run.head_branch);
-        // Less a margin, since runs are dated in whole seconds.
-        let asked_at = client.transport.now().checked_sub(SignedDuration::from_secs(3)).unwrap_or_default();
-        let is_tag = match client.commit_of(repository, &format!("tags/{name}")).await? {
-            Some(tagged) => {
-                let tip = client.commit_of(repository, &format!("heads/{name}")).await?;
-                tip.is_none_or(|tip| tagged == run.head_sha && tip != run.head_sha)
-            }
-            None => {
-                self.no_tags.insert((run.repository.id, name.clone()), asked_at);
-                false
-            }
-        };
-        self.tags.insert(run.id, is_tag);
-        Ok(())
-    }
-
     pub(super) fn readable(&self, run: &Run, seen_at: Instant) -> Result<Build> {
         let is_own = self.is_own_dispatch(run) || self.dispatched.get(&run.id).is_some();
         let (own, copied) = if is_own { (self.stamp_on(run), None) } else { (None, self.stamp_on(run)) };
-        let is_canceling = self.canceled.get(&(run.id, run.run_attempt)).is_some();
-        convert::build(run, Extra { own, copied, is_tag: self.is_tag(run) == Some(true), is_canceling }, seen_at)
+        let extra = Extra {
+            stamp_is_due: is_own && own.is_none() && convert::awaits_its_title(run, self.client.transport.now()),
+            own,
+            copied,
+            is_tag: self.is_tag(run) == Some(true),
+            is_canceling: self.canceled.get(&(run.id, run.run_attempt)).is_some(),
+            is_off_branch: convert::state(run) == State::Blocked && self.off_branch.get(&run.id) == Some(true),
+        };
+        convert::build(run, extra, seen_at)
             .ok_or_else(|| Error::new(ErrorKind::Unavailable, "the answer of GitHub lacks the run's workflow or times"))
-    }
-
-    /// A run that was read by itself, as a build.
-    pub(super) async fn complete(&self, client: &Client, run: &Run, seen_at: Instant) -> Result<Build> {
-        match self.look_up_tag(client, run).await {
-            // A request knows its own ref, so it can do without the permission.
-            Err(error) if error.kind == ErrorKind::Forbidden && convert::is_dispatch(run) => {}
-            looked_up => looked_up?,
-        }
-        self.readable(run, seen_at)
-    }
-
-    pub(super) async fn fetch(&self, claim: &Claim, repository: &str, id: u64) -> Result<Build> {
-        let (client, seen_at) = (self.reader(claim).await?, Instant::now());
-        self.complete(&client, &client.run(repository, id).await?, seen_at).await
     }
 }
 

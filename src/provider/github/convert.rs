@@ -1,14 +1,17 @@
 //! Between GitHub's terms and kiteline's. No I/O.
 
+use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
-use super::stamp::Stamped;
+use super::stamp::{self, Stamped};
 use crate::api::{BuildRequestSpec, BuildSource, InputTarget};
 use crate::github::{self as gh, Conclusion, Run, Status};
 use crate::provider::{Build, BuildRef, Error, ErrorKind, Job, JobState, Result, State};
 use crate::transport::printable;
 
 const WORKFLOWS: &str = ".github/workflows/";
+/// How long after its start a run may still lack its title.
+const TITLE_LAG: SignedDuration = SignedDuration::from_mins(1);
 
 impl From<gh::Error> for Error {
     fn from(error: gh::Error) -> Self {
@@ -31,6 +34,7 @@ impl From<gh::Error> for Error {
 }
 
 pub(super) fn unsupported(spec: &BuildRequestSpec) -> Option<&'static str> {
+    let names: Vec<_> = spec.parameters.keys().chain(spec.inputs.iter().map(|input| &input.name)).collect();
     let refusals = [
         (
             spec.named_commit().is_some(),
@@ -45,6 +49,10 @@ pub(super) fn unsupported(spec: &BuildRequestSpec) -> Option<&'static str> {
         (
             spec.inputs.iter().any(|input| input.target != InputTarget::Parameter),
             "spec.inputs reach a GitHub workflow only as its inputs; give each of them `as: Parameter`",
+        ),
+        (
+            names.iter().enumerate().any(|(at, name)| names[..at].iter().any(|other| other.eq_ignore_ascii_case(name))),
+            "spec.parameters and spec.inputs name one input twice, and GitHub ignores letter case there; remove one",
         ),
         (
             spec.message.as_ref().is_some_and(|message| !message.is_empty()),
@@ -102,6 +110,14 @@ pub(super) fn is_dispatch(run: &Run) -> bool {
     run.event == "workflow_dispatch"
 }
 
+/// Whether a run without a stamp may yet show one.
+pub(super) fn awaits_its_title(run: &Run, now: Timestamp) -> bool {
+    let is_queued = matches!(run.status, Status::Requested | Status::Queued | Status::Pending);
+    let started_at = run.run_started_at.or(run.created_at).unwrap_or_default();
+    let has_just_started = run.status != Status::Completed && now.duration_since(started_at) < TITLE_LAG;
+    (is_queued || has_just_started) && !run.display_title.contains(stamp::OPENING)
+}
+
 /// Whether its `head_branch` can be a branch as well as a tag.
 pub(super) fn may_be_of_a_tag(run: &Run) -> bool {
     !run.is_of_a_fork()
@@ -117,6 +133,8 @@ pub(super) struct Extra {
     pub copied: Option<Stamped>,
     pub is_tag: bool,
     pub is_canceling: bool,
+    pub is_off_branch: bool,
+    pub stamp_is_due: bool,
 }
 
 /// None if the run lacks its workflow, its repository or its times.
@@ -141,9 +159,12 @@ pub(super) fn build(run: &Run, extra: Extra, seen_at: Instant) -> Option<Build> 
         _ => BuildSource::Trigger,
     };
     let (stamp, given) = extra.own.map_or((None, None), |own| (Some(own.stamp), own.commit));
-    // A dispatch does not show its inputs, and a comment or another workflow's end is about no commit of this branch.
-    let is_of_its_commit = matches!(&*run.event, "push" | "schedule" | "pull_request" | "merge_group" | "release");
-    let commit_is_assumed = given.is_none() && !is_of_its_commit;
+    // A dispatch does not show its inputs, a pull request's run is of its merge with another branch, and a comment or
+    // another workflow's end is about no commit of this branch.
+    let is_of_its_commit = matches!(&*run.event, "push" | "schedule" | "merge_group" | "release");
+    // What only this process knows does not count, or a gate would change with a restart.
+    let shows_its_commit = given.is_some() && run.display_title.contains(stamp::OPENING);
+    let commit_is_assumed = !shows_its_commit && !is_of_its_commit;
     Some(Build {
         reference: BuildRef {
             id: run.id.to_string(),
@@ -178,17 +199,19 @@ pub(super) fn build(run: &Run, extra: Extra, seen_at: Instant) -> Option<Build> 
         finished_at: if is_completed { Some(run.updated_at?) } else { None },
         meta_data: Default::default(),
         stamp,
+        stamp_is_due: extra.stamp_is_due,
         copied_stamp: extra.copied.map(|copied| Box::new(copied.stamp)),
         approvals_mark: run
             .updated_at
             .filter(|_| state == State::Blocked)
             .map(|at| format!("{} {at}", run.run_attempt)),
         skipped_jobs: Vec::new(),
+        is_off_branch: extra.is_off_branch,
         seen_at,
     })
 }
 
-fn state(run: &Run) -> State {
+pub(super) fn state(run: &Run) -> State {
     match (&run.status, &run.conclusion) {
         (Status::Requested | Status::Queued | Status::Pending, _) => State::Scheduled,
         (Status::InProgress, _) => State::Running,
@@ -197,6 +220,8 @@ fn state(run: &Run) -> State {
         (Status::Completed, Conclusion::Success) => State::Unconfirmed,
         (Status::Completed, Conclusion::Failure | Conclusion::TimedOut | Conclusion::StartupFailure) => State::Failed,
         (Status::Completed, Conclusion::Cancelled | Conclusion::Stale) => State::Canceled,
+        // A gate may accept it, so its commit has to be found on its branch first.
+        (Status::Completed, Conclusion::Skipped | Conclusion::Neutral) if run.event == "push" => State::Unconfirmed,
         (Status::Completed, Conclusion::Skipped | Conclusion::Neutral) => State::Skipped,
         (Status::Completed | Status::Other(_), _) => State::Unknown,
     }
@@ -254,6 +279,8 @@ mod tests {
     #[test]
     fn no_run_is_green_by_its_own_word() {
         use State::*;
+        let dispatched = json!({"event": "workflow_dispatch", "status": "completed", "conclusion": "neutral"});
+        assert_eq!(converted(dispatched, false).state, Skipped);
         for (status, conclusion, want) in [
             (json!("pending"), json!(null), Scheduled),
             (json!("in_progress"), json!("success"), Running),
@@ -263,7 +290,7 @@ mod tests {
             (json!("completed"), json!("startup_failure"), Failed),
             (json!("completed"), json!("timed_out"), Failed),
             (json!("completed"), json!("cancelled"), Canceled),
-            (json!("completed"), json!("neutral"), Skipped),
+            (json!("completed"), json!("neutral"), Unconfirmed),
             (json!("completed"), json!("great"), Unknown),
             (json!("completed"), json!(null), Unknown),
             (json!(null), json!("success"), Unknown),

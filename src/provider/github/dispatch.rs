@@ -116,7 +116,7 @@ impl GitHub {
             origin: BuildSource::Manual,
             is_push: false,
             is_rebuild: false,
-            commit_is_assumed: new.commit.is_none(),
+            commit_is_assumed: true,
             created_at,
             started_at: None,
             finished_at: None,
@@ -125,6 +125,8 @@ impl GitHub {
             copied_stamp: None,
             approvals_mark: None,
             skipped_jobs: Vec::new(),
+            is_off_branch: false,
+            stamp_is_due: false,
             seen_at: asked,
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! GitHub serves every filter from a search index that can lag by days, and a gate that misses a run can be falsely
 //! green. So the newest runs always come from the repository's unfiltered list, and are filtered here. Only what is older
-//! than those pages is asked for more narrowly.
+//! than those pages is asked for more narrowly, and only once the index is seen to have caught up with it.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -81,7 +81,12 @@ impl GitHub {
         let mut builds = Vec::new();
         for run in page.items.iter().filter(|run| is_within(query, run) && is_in_time(query.which, run) && is_new(run))
         {
-            self.look_up_tag(&client, run).await?;
+            // A request's own run has its ref in its stamp.
+            if !query.only_of_requests {
+                self.look_up_ref(&client, run).await?;
+            } else if !self.is_own_dispatch(run) {
+                continue;
+            }
             builds.extend(self.row(run, seen_at));
         }
 
@@ -98,12 +103,12 @@ impl GitHub {
             Which::Active => next.read >= UNFILTERED_PAGES,
         };
         let unfiltered = if narrow.head_sha.is_some() { UNFILTERED_PAGES_FOR_A_COMMIT } else { UNFILTERED_PAGES };
-        if place.narrow_before.is_none() && next.read >= unfiltered && narrow != RunFilter::default() {
+        let goes_on = page.has_more && reached.is_some() && !is_done;
+        let may_narrow = place.narrow_before.is_none() && next.read >= unfiltered && narrow != RunFilter::default();
+        if goes_on && may_narrow && is_indexed(&client, repository, reached).await? {
             (next.read, next.narrow_before) = (0, reached);
         }
-        let next =
-            (page.has_more && reached.is_some() && !is_done).then(|| PageToken(serde_json::json!(next).to_string()));
-        Ok(Page { builds, next })
+        Ok(Page { builds, next: goes_on.then(|| PageToken(serde_json::json!(next).to_string())) })
     }
 
     /// A run whose ref cannot be looked up is left out. Requests then read theirs by themselves.
@@ -120,7 +125,7 @@ impl GitHub {
         for run in &page.items {
             let is_watched = watched.iter().any(|query| is_within(query, run));
             if is_watched && may_read_refs {
-                match self.look_up_tag(&client, run).await {
+                match self.look_up_ref(&client, run).await {
                     // The watches learn of that from their own lists, and the requests go on.
                     Err(error) if error.kind == ErrorKind::Forbidden => may_read_refs = false,
                     looked_up => looked_up?,
@@ -152,6 +157,12 @@ impl GitHub {
         let id = id.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("{pipeline} has no run {number}")))?;
         self.fetch(claim, repository, id).await
     }
+}
+
+/// Whether the search index has caught up with the runs that were created until then. It has if it shows one that new.
+async fn is_indexed(client: &Client, repository: &str, until: Option<Timestamp>) -> Result<bool> {
+    let filter = RunFilter { created_since: until, ..RunFilter::default() };
+    Ok(!client.run_page(repository, &filter, 1).await?.items.is_empty())
 }
 
 async fn find_in_workflow(client: &Client, repository: &str, file: &str, number: u64) -> Result<Option<u64>> {

@@ -6,6 +6,7 @@ mod convert;
 mod dispatch;
 mod files;
 mod lists;
+mod refs;
 mod search;
 mod stamp;
 
@@ -23,7 +24,7 @@ use super::{
     SameBuild, Search, State, Tracking, Unblock, repository_name, repository_of, skipped_jobs,
 };
 use crate::api::BuildRequestSpec;
-use crate::github::{self as gh, Client, webhook};
+use crate::github::{self as gh, Client, Conclusion, RunFilter, webhook};
 use crate::transport::{Budget, Claim, Permit};
 
 /// For how long a new run is waited for, and the jobs of one that has ended.
@@ -114,8 +115,14 @@ impl Provider for GitHub {
         Err(Error::new(ErrorKind::Rejected, "GitHub has no list of runs across repositories"))
     }
 
-    async fn find_latest_near(&self, claim: &Claim, identity: &str, pipeline: &str) -> Result<Option<Build>> {
-        self.latest(claim, identity, pipeline).await
+    async fn find_latest_near(
+        &self,
+        claim: &Claim,
+        identity: &str,
+        pipeline: &str,
+        is_taken: &(dyn for<'id> Fn(&'id str) -> bool + Sync),
+    ) -> Result<Search> {
+        self.latest(claim, identity, pipeline, is_taken).await
     }
 
     async fn find_same(&self, claim: &Claim, wanted: &SameBuild) -> Result<Vec<Build>> {
@@ -136,6 +143,12 @@ impl Provider for GitHub {
 
     async fn poll(&self, claim: &Claim, repository: &str, number: u32, watched: &[Query]) -> Result<Polled> {
         self.polled(claim, repository, number, watched).await
+    }
+
+    async fn reruns(&self, claim: &Claim, repository: &str) -> Result<Vec<String>> {
+        let filter = RunFilter { status: Some("in_progress".into()), ..RunFilter::default() };
+        let page = self.client.with_claim(claim).run_page(repository, &filter, 1).await?;
+        Ok(page.items.iter().filter(|run| run.run_attempt > 1).map(|run| run.id.to_string()).collect())
     }
 
     async fn get(&self, claim: &Claim, build: &BuildRef) -> Result<Build> {
@@ -162,7 +175,12 @@ impl Provider for GitHub {
         if build.state != State::Unconfirmed {
             return Ok(build);
         }
-        let jobs = own_jobs(&self.client.with_claim(claim), &build.reference).await?;
+        let client = self.client.with_claim(claim);
+        build.is_off_branch = build.is_push && refs::is_off_branch(&client, &build).await?;
+        if build.state_text != Conclusion::Success.to_string() {
+            return Ok(Build { state: State::Skipped, ..build });
+        }
+        let jobs = own_jobs(&client, &build.reference).await?;
         // The jobs are those of the latest attempt, which may be a later one than the one that ended then.
         let verdict = convert::verdict(&jobs);
         if (verdict.is_none() || jobs.iter().any(|job| job.finished_at > build.finished_at))

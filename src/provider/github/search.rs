@@ -6,10 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
 use super::adapter::{GitHub, Index};
-use super::{convert, lists, stamp};
+use super::{convert, lists, refs};
 use crate::git::{is_whole_sha, short_branch};
-use crate::github::{Client, Run, RunFilter, Status};
-use crate::provider::{Build, Error, ErrorKind, Pipeline, Result, SameBuild, Search, repository_of};
+use crate::github::{Client, Run, RunFilter};
+use crate::provider::{Build, ErrorKind, Pipeline, Result, SameBuild, Search, repository_of};
 use crate::transport::Claim;
 
 /// How far before a create, or before the last walk, a search goes back: clocks step and lists lag.
@@ -20,8 +20,6 @@ const PAGES_FOR_A_MARKER: u32 = 30;
 /// A search for a reusable run reads this many pages of all runs, and then the most that a filter gives of dispatches.
 const UNFILTERED_PAGES: u32 = 5;
 const FILTERED_PAGES: u32 = 10;
-/// How long after its start a run may still lack its title.
-const TITLE_LAG: SignedDuration = SignedDuration::from_mins(1);
 /// How long a run that has not started is given to show its title, before that is a matter for a person.
 const TITLE_PATIENCE: SignedDuration = SignedDuration::from_hours(1);
 
@@ -56,6 +54,12 @@ async fn walk_dispatches(
     Ok(())
 }
 
+fn not_titled_yet(run: &Run, now: Timestamp) -> Search {
+    let why = format!("{} may be its run, and shows its stamp only once it starts", run.html_url);
+    let is_stuck = run.created_at.is_none_or(|at| now.duration_since(at) >= TITLE_PATIENCE);
+    if is_stuck { Search::CannotTell(why) } else { Search::NotYet(why) }
+}
+
 impl GitHub {
     /// Never adopts a run by its time and actor alone: those prove nothing.
     pub(super) async fn by_marker(
@@ -67,8 +71,10 @@ impl GitHub {
     ) -> Result<Search> {
         let ((repository, file), client, seen_at) =
             (convert::split(pipeline), self.reader(claim).await?, Instant::now());
-        let (mut found, mut doubt, earliest) = (None, None, since.checked_sub(CLOCK_SLACK).ok());
+        let (mut found, mut untitled, mut doubt) = (None, None, None);
+        let (now, earliest) = (client.transport.now(), since.checked_sub(CLOCK_SLACK).ok());
         let visit = |run: &Run| {
+            let is_since = run.created_at.is_none_or(|at| Some(at) >= earliest);
             let is_ours = self.is_own_dispatch(run) && convert::file(&run.path) == file;
             match self.stamp_on(run) {
                 // The walk goes on, since an older run with this marker is the one that the other was copied from.
@@ -76,7 +82,10 @@ impl GitHub {
                 Some(stamped) if stamped.stamp.marker == marker => {
                     doubt = Some(format!("{} has its marker, but is of another workflow or user", run.html_url));
                 }
-                None if is_ours && run.created_at.is_none_or(|at| Some(at) >= earliest) => {
+                None if is_ours && is_since && convert::awaits_its_title(run, now) => {
+                    untitled = Some(not_titled_yet(run, now))
+                }
+                None if is_ours && is_since => {
                     doubt = Some(format!(
                         "{} may be its run, and shows no stamp. A workflow shows one if it declares the input kiteline \
                          and has it in its run-name",
@@ -89,15 +98,21 @@ impl GitHub {
         };
         let reach = (since.checked_sub(MARGIN).ok(), PAGES_FOR_A_MARKER);
         let is_whole = walk(&client, (repository, &RunFilter::default()), reach, visit).await?;
-        Ok(match (found, doubt) {
+        Ok(match (found, untitled.or(doubt.map(Search::CannotTell))) {
             (Some(run), _) => Search::Found(Box::new(self.readable(&run, seen_at)?)),
-            (None, Some(why)) => Search::CannotTell(why),
+            (None, Some(open)) => open,
             (None, None) if is_whole => Search::Nothing,
             (None, None) => Search::CannotTell("the repository's list of runs since then is too long".into()),
         })
     }
 
-    pub(super) async fn latest(&self, claim: &Claim, identity: &str, pipeline: &str) -> Result<Option<Build>> {
+    pub(super) async fn latest(
+        &self,
+        claim: &Claim,
+        identity: &str,
+        pipeline: &str,
+        is_taken: impl Fn(&str) -> bool,
+    ) -> Result<Search> {
         let ((repository, file), asked) = (convert::split(pipeline), Instant::now());
         let index = self.indexes.lock().entry(repository_of(pipeline)).or_default().clone();
         let mut index = index.lock().await;
@@ -106,21 +121,18 @@ impl GitHub {
             let shared = Claim::new(claim.class(), &format!("{}/reuse", claim.tenant()));
             self.refresh(&self.reader(&shared).await?, repository, &mut index).await?;
         }
-        if let Some(run) = index.untitled.iter().find(|run| convert::file(&run.path) == file) {
-            let why = format!("{} may be of this request, and shows its stamp only once it starts", run.html_url);
-            let is_stuck =
-                run.created_at.is_none_or(|at| self.client.transport.now().duration_since(at) >= TITLE_PATIENCE);
-            return Err(Error::new(if is_stuck { ErrorKind::Rejected } else { ErrorKind::Unavailable }, why));
+        let may_be_its_own = |run: &&Run| convert::file(&run.path) == file && !is_taken(&run.id.to_string());
+        if let Some(run) = index.untitled.iter().find(may_be_its_own) {
+            return Ok(not_titled_yet(run, self.client.transport.now()));
         }
-        let Some((_, id)) = index.newest.get(identity).copied() else { return Ok(None) };
+        let Some((_, id)) = index.newest.get(identity).copied() else { return Ok(Search::Nothing) };
         drop(index);
         match self.fetch(claim, repository, id).await {
-            Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
-            Ok(build) if build.stamp.is_none() => Err(Error::new(
-                ErrorKind::Rejected,
-                format!("{} has its stamp, and another user started it", build.url),
-            )),
-            build => build.map(Some),
+            Err(error) if error.kind == ErrorKind::NotFound => Ok(Search::Nothing),
+            Ok(build) if build.stamp.is_none() => {
+                Ok(Search::CannotTell(format!("{} has its stamp, and another user started it", build.url)))
+            }
+            build => Ok(Search::Found(build?.into())),
         }
     }
 
@@ -128,18 +140,12 @@ impl GitHub {
         let (began, now, since) = (Instant::now(), client.transport.now(), index.walked.map(|(_, since)| since));
         let mut untitled = Vec::new();
         let visit = |run: &Run| {
-            let created_at = run.created_at.unwrap_or_default();
-            let is_queued = matches!(run.status, Status::Requested | Status::Queued | Status::Pending);
-            let has_just_started = run.status != Status::Completed
-                && now.duration_since(run.run_started_at.unwrap_or(created_at)) < TITLE_LAG;
             match self.stamp_on(run) {
                 Some(stamped) => {
                     let newest = index.newest.entry(stamped.stamp.identity).or_default();
-                    *newest = (created_at, run.id).max(*newest);
+                    *newest = (run.created_at.unwrap_or_default(), run.id).max(*newest);
                 }
-                None if (is_queued || has_just_started) && self.is_own_dispatch(run) => {
-                    untitled.extend((!run.display_title.contains(stamp::OPENING)).then(|| run.clone()));
-                }
+                None if convert::awaits_its_title(run, now) && self.is_own_dispatch(run) => untitled.push(run.clone()),
                 None => {}
             }
             ControlFlow::Continue(())
@@ -180,7 +186,7 @@ impl GitHub {
             {
                 let build = self.complete(&client, run, Instant::now()).await?;
                 if build.is_push && build.branch == short_branch(branch) {
-                    return Ok(true);
+                    return Ok(!refs::is_off_branch(&client, &build).await?);
                 }
             }
         }

@@ -32,6 +32,23 @@ async fn a_red_build_that_is_listed_late_shuts_the_gate_within_a_minute() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_failed_build_of_an_old_push_does_not_shut_a_gate_that_shared_its_first_look() {
+    let rig = Rig::new();
+    rig.push("old", Passed);
+    (0..300).for_each(|_| drop(rig.fake.add(Passed, |build| build.reference.pipeline = "other".into())));
+    pass(3_600).await;
+    let green = rig.push("new", Passed);
+    for name in ["api", "docs"] {
+        rig.fake.add(Passed, |build| (build.reference.pipeline, build.origin) = (name.into(), BuildSource::Push));
+    }
+    let [gate, ..] = ["web", "api", "docs"].map(|name| rig.gate(name));
+    pass(30).await;
+    rig.fake.add(Failed, |build| (build.origin, build.commit) = (BuildSource::Manual, "old".into()));
+    pass(30).await;
+    assert_eq!(rig.newest(&gate), Some((green, Passed)));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_retry_among_thousands_of_live_builds_shuts_the_gate_within_a_minute() {
     let rig = Rig::new();
     let gate = rig.green_gate().await;

@@ -19,11 +19,17 @@ pub(super) struct Queue {
 #[derive(Default)]
 struct Rotation {
     lanes: HashMap<Arc<str>, BTreeSet<Ticket>>,
-    order: VecDeque<Arc<str>>,
+    order: VecDeque<Place>,
     /// The tenant served last. It rejoins `order` only at the next turn, behind anyone who has come since.
-    served: Option<Arc<str>>,
+    served: Option<Place>,
     waiting: usize,
     turns_taken: u8,
+}
+
+struct Place {
+    tenant: Arc<str>,
+    /// A tenant that comes with a single claim keeps its turn for one more, such as the create that follows a lookup.
+    is_new: bool,
 }
 
 impl Queue {
@@ -31,7 +37,7 @@ impl Queue {
         self.issued += 1;
         let rotation = &mut self.classes[claim.class as usize];
         let lane = rotation.lanes.entry(claim.tenant.clone()).or_insert_with(|| {
-            rotation.order.push_back(claim.tenant.clone());
+            rotation.order.push_back(Place { tenant: claim.tenant.clone(), is_new: true });
             BTreeSet::new()
         });
         lane.insert(self.issued);
@@ -82,10 +88,15 @@ impl Queue {
 
 impl Rotation {
     fn pop(&mut self) -> Option<Ticket> {
-        self.order.extend(self.served.take());
-        while let Some(tenant) = self.order.pop_front() {
-            if let Some(ticket) = self.lanes.get_mut(&tenant).and_then(BTreeSet::pop_first) {
-                self.served = Some(tenant);
+        match self.served.take() {
+            Some(place) if place.is_new => self.order.push_front(Place { is_new: false, ..place }),
+            place => self.order.extend(place),
+        }
+        while let Some(Place { tenant, is_new }) = self.order.pop_front() {
+            if let Some(lane) = self.lanes.get_mut(&tenant)
+                && let Some(ticket) = lane.pop_first()
+            {
+                self.served = Some(Place { tenant, is_new: is_new && lane.is_empty() });
                 self.waiting -= 1;
                 return Some(ticket);
             }

@@ -103,6 +103,20 @@ fn classes_and_tenants_take_turns() {
     assert_eq!(order, "xxxxabfxabfaaf");
 }
 
+#[test]
+fn a_newcomer_with_one_claim_keeps_its_turn_for_a_second_only() {
+    let (mut queue, newcomer) = (queue::Queue::default(), Claim::new(Class::Create, "newcomer"));
+    (0..9).for_each(|_| _ = queue.push(&Claim::new(Class::Create, "flood")));
+    queue.pop();
+    let (mut own, mut order) = (queue.push(&newcomer), String::new());
+    for _ in 0..6 {
+        let is_own = queue.pop() == Some(own);
+        own = if is_own { queue.push(&newcomer) } else { own };
+        order.push(if is_own { 'n' } else { 'f' });
+    }
+    assert_eq!(order, "nnfnfn");
+}
+
 /// A provider with two fixed windows, and a client that sends as soon as it may.
 struct World {
     ledger: Ledger,

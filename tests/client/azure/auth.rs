@@ -62,6 +62,8 @@ async fn an_old_token_serves_while_entra_is_down() {
     sim.inject(Fault::always(Op::EntraToken, Effect::Status(503)));
     client.whoami().await.unwrap();
     assert_eq!(sim.count(Op::EntraToken), 2);
+    let without_one = federated(&sim, file.path()).whoami().await.unwrap_err();
+    assert!(without_one.is_transient(), "{without_one:?}");
 }
 
 #[tokio::test]

@@ -67,4 +67,8 @@ async fn the_manuals_example_passes_as_an_app_and_what_cannot_be_done_is_refused
         .await;
     env.request("guarded", "{pipeline: web/guarded.yml, approvals: [{step: production, always: true}]}").await;
     assert!(env.reason("guarded", "ApprovalRefused").await.contains("which an app cannot be"));
+
+    env.sim.inject(Fault::always(Op::AppToken, Effect::Status(503)));
+    env.sim.remove_token(env.sim.calls_to(Op::CreateBuild)[0].token.as_ref().unwrap()).unwrap();
+    assert!(env.reason("cbc/default", "ProviderUnavailable").await.contains("503"));
 }

@@ -1,5 +1,7 @@
 //! One run, one build, where all that a dispatch can leave on its run is a title.
 
+use serde_json::Value;
+
 use super::*;
 
 fn lose_the_reply(env: &TestEnv, workflow: &str, effect: Effect) {
@@ -35,7 +37,14 @@ async fn a_lost_reply_is_adopted_where_the_title_shows_the_stamp_and_is_in_doubt
     let title_comes_late = async {
         lose_the_reply(env, "queued", Effect::DropReply);
         request("queued").await;
-        env.phase("queued", "Passed").await;
+        let mut said = Vec::new();
+        let has_passed = async || {
+            let status = env.get("queued").await["status"].take();
+            said.push(text(&status, "/conditions/0/reason").to_owned());
+            status["phase"] == "Passed"
+        };
+        xtask::wait::until("the queued run to pass", has_passed).await;
+        assert!(!said.contains(&"InDoubt".into()), "{said:?}");
         env.event("queued", "BuildAdopted").await;
     };
     let hidden = async {
@@ -103,4 +112,26 @@ async fn a_run_that_cannot_be_read_at_first_is_followed_by_its_id() {
     env.request("release", "{pipeline: shop/web.yml}").await;
     assert_eq!(env.phase("release", "Passed").await["status"]["build"]["number"], 1);
     assert_eq!(env.sim.count(Op::CreateBuild), 1);
+}
+
+#[tokio::test]
+async fn after_a_restart_a_queued_run_holds_up_only_a_request_that_may_be_its_own() {
+    let env = github("pipelines: [{slug: followed, queue_time: 1h}, {slug: left, queue_time: 1h}]").start().await;
+    let spec = |workflow| format!("{{pipeline: shop/{workflow}.yml, reuse: Latest, deletionPolicy: Orphan}}");
+    for workflow in ["followed", "left"] {
+        env.request(workflow, spec(workflow)).await;
+        env.phase(workflow, "Scheduled").await;
+    }
+    env.delete("left").await;
+    env.gone("left").await;
+    env.operator.restart().await.unwrap();
+
+    env.request("other", spec("followed")).await;
+    env.request("left", spec("left")).await;
+    env.phase("other", "Scheduled").await;
+    let is_waiting = |it: &Value| text(it, "/status/conditions/0/message").contains("only once it starts");
+    assert_eq!(env.until("left", is_waiting).await["status"]["conditions"][0]["reason"], "Preparing");
+    env.sim.force(env.sim.builds_of("left")[0].id, State::Running).unwrap();
+    env.phase("left", "Running").await;
+    assert_runs(&env, "left", 1);
 }

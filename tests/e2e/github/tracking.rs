@@ -43,6 +43,19 @@ async fn a_quiet_repository_costs_nothing_and_a_broken_or_renamed_one_holds_up_n
     };
     xtask::wait::until("a time in which nothing is charged", is_quiet).await;
 
+    // Each request says that it is not being followed: one by its repository's list, one by itself.
+    let buried = format!("/{}", sim.builds_of("web/deploy.yml")[0].uuid);
+    let faults = [(Op::ListBuilds, "/api/"), (Op::GetBuild, &buried)]
+        .map(|(op, path)| sim.inject(Fault::always(op, Effect::reply(200, "{")).matching(path)));
+    for name in ["moved", "buried"] {
+        assert!(env.reason(name, "ConnectionNotReady").await.contains("cannot be read"));
+    }
+    env.reason("deleted", "Running").await;
+    faults.iter().for_each(|fault| fault.clear());
+    for name in ["moved", "buried"] {
+        env.reason(name, "Running").await;
+    }
+
     sim.inject(Fault::always(Op::ListBuilds, Effect::Hang).matching("/docs/"));
     let runs = sim.builds_of("web/deploy.yml");
     sim.release(runs[0].id).unwrap();
@@ -54,6 +67,32 @@ async fn a_quiet_repository_costs_nothing_and_a_broken_or_renamed_one_holds_up_n
     assert_eq!(env.phase("moved", "Passed").await["status"]["build"]["pipeline"], "backend/ci.yml");
     env.reason("bw/docs", "ConnectionNotReady").await;
     env.phase("bw/noise", "Watching").await;
+}
+
+/// The index of this GitHub is an hour behind at first, so it has none of the runs.
+#[tokio::test]
+async fn a_watch_finds_a_run_far_down_the_list_and_hears_when_it_runs_again() {
+    let scenario = "
+        settings: {max_page_size: 2, filter_lag: 1h, workflow_lists_are_searched: true}
+        pipelines: [{slug: web/rare.yml, steps: [{key: test, hold: true}]}, {slug: web/noise.yml}]";
+    let env = github(scenario).start().await;
+    let sim = &env.sim;
+    let [old, new] =
+        [State::Passed, State::Failed].map(|state| sim.push(Push::to("web/rare.yml").state(state)).unwrap());
+    (0..24).for_each(|_| drop(sim.push(Push::to("web/noise.yml")).unwrap()));
+    // No poll reads on to runs that are a minute old.
+    sim.configure(|settings| settings.clock_skew = jiff::SignedDuration::from_mins(1));
+    (0..4).for_each(|_| drop(sim.push(Push::to("web/noise.yml")).unwrap()));
+    env.watch("gate", "{pipeline: web/rare.yml}").await;
+    env.watch("all", "{pipeline: web/rare.yml, mode: Observe}").await;
+    assert_eq!(env.phase("bw/gate", "Failed").await["status"]["build"]["number"], new.number);
+    env.until("bw/all", |it| it["status"]["active"] == 0).await;
+
+    sim.configure(|settings| settings.filter_lag = Default::default());
+    sim.rerun(old.id).unwrap();
+    env.until("bw/all", |it| it["status"]["active"] == 1).await;
+    sim.end_step(old.id, "test", 1).unwrap();
+    env.until("bw/all", |it| it["status"]["active"] == 0 && it["status"]["lastPassed"].is_null()).await;
 }
 
 #[tokio::test]

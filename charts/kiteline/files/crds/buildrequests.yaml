@@ -648,7 +648,7 @@ spec:
                 minLength: 1
                 type: string
                 x-kubernetes-validations:
-                - message: "give the pipeline's slug or name alone, such as web: no URL and no space around it"
+                - message: "give the pipeline's slug or name alone, such as web, or web/deploy.yml on GitHub: no URL and no space around it"
                   rule: "!self.contains('://') && self == self.trim()"
               requireJobs:
                 description: |-
@@ -840,8 +840,10 @@ spec:
               message: "false needs something else to start a run: triggers, commitFrom, or an input from a request or a watch"
               rule: "!has(self.runOnApply) || self.runOnApply || has(self.commitFrom) || (has(self.triggers) && size(self.triggers) > 0) || (has(self.inputs) && self.inputs.exists(i, !has(i.from.configMapKey)))"
             - fieldPath: .dependsOn
-              message: sameCommit needs commitFrom, or spec.commit to name a commit, not HEAD
-              rule: "!has(self.dependsOn) || self.dependsOn.all(d, !has(d.sameCommit) || !d.sameCommit) || has(self.commitFrom) || (has(self.commit) && self.commit != 'HEAD')"
+              message: >-
+                sameCommit needs commitFrom, or spec.commit to name a commit, not HEAD; on
+                GitHub, a whole SHA in spec.parameters.commit
+              rule: "!has(self.dependsOn) || self.dependsOn.all(d, !has(d.sameCommit) || !d.sameCommit) || has(self.commitFrom) || (has(self.commit) && self.commit != 'HEAD') || (has(self.parameters) && 'commit' in self.parameters && size(self.parameters['commit']) >= 40)"
             - fieldPath: .inputs
               message: "an input has the name of a variable in spec.env: remove one of them"
               rule: "!has(self.inputs) || !has(self.env) || self.inputs.all(i, (has(i.__as__) && i.__as__ != 'Env') || !(i.name in self.env))"

@@ -312,7 +312,7 @@ spec:
                 minLength: 1
                 type: string
                 x-kubernetes-validations:
-                - message: "give the pipeline's slug or name alone, such as web: no URL and no space around it"
+                - message: "give the pipeline's slug or name alone, such as web, or web/deploy.yml on GitHub: no URL and no space around it"
                   rule: "!self.contains('://') && self == self.trim()"
               requireJobs:
                 description: |-

@@ -50,7 +50,7 @@ async fn refusal(trial: &Trial<'_>, sent: Sent) -> Result<Finding> {
     }
     Ok(match trial.provider.find_marker(&trial.claim, &trial.pipeline, &sent.marker, sent.at).await? {
         Search::Nothing => REFUSAL.ok("a create that is refused leaves no build"),
-        Search::CannotTell(why) => REFUSAL.unchecked(why, "Mend the checks above"),
+        Search::CannotTell(why) | Search::NotYet(why) => REFUSAL.unchecked(why, "Mend the checks above"),
         Search::Found(build) if has_never_run(trial, &build).await? => {
             REFUSAL.ok("a create that is refused leaves only a failed build, in which nothing ran")
         }

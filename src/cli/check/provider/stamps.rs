@@ -89,7 +89,7 @@ async fn stamp_in_lists(trial: &Trial<'_>, sent: &Sent, build: &Build) -> Result
         }
         Search::Found(_) => "it finds another build, or another stamp".into(),
         Search::Nothing => "it finds nothing".into(),
-        Search::CannotTell(why) => why,
+        Search::CannotTell(why) | Search::NotYet(why) => why,
     };
     let message = format!(
         "a search does not find the build by its stamp: {why}. After a lost reply a request would stall, and reuse \

@@ -19,7 +19,7 @@ use crate::cli::account::Account;
 use crate::cli::check::{Check, Finding};
 use crate::cli::cluster::calls::{Cluster, UnknownKind};
 use crate::cli::cluster::credentials::Connection;
-use crate::provider::ProviderKind;
+use crate::provider::{Destination, ProviderKind};
 use crate::tracker::affordable_interval;
 use crate::transport::{Claim, Class};
 
@@ -178,7 +178,7 @@ impl Found {
     fn new_token(&self, reason: &Reason, message: &str) -> Option<String> {
         let (secret, namespace) = (self.connection.spec.token_secret()?, &self.namespace);
         let (name, key) = (&secret.name, secret.key.as_deref().unwrap_or("token"));
-        if self.connection.spec.github.as_ref().is_some_and(|account| account.app.is_some()) {
+        if Destination::of(&self.connection.spec).is_ok_and(|account| account.app.is_some()) {
             return None;
         }
         let command = match reason {

@@ -66,7 +66,7 @@ impl<'a> Changes<'a> {
             Step::Create { run, intent, launch } => {
                 run.into_iter().for_each(|run| self.begin(run));
                 self.enter(Stage::Creating(intent));
-                (self.launch, self.write) = (Some(launch), Write::Whole);
+                (self.launch, self.write) = (launch, Write::Whole);
                 tasks.asked.clear();
                 return Some(Wait::default());
             }

@@ -1,6 +1,6 @@
 //! Whether a request's dependencies let it start, and which values they give it.
 
-use crate::api::{BuildField, BuildStatus, Input, InputSource, Owner, Problem, Reason};
+use crate::api::{BuildField, BuildStatus, Input, InputSource, Owner, Problem, Reason, commit_parameter};
 use crate::controller::request::dependency::{self, Dependency, DependencyState, name_of};
 use crate::controller::request::facts::Facts;
 use crate::controller::request::source::MISSING;
@@ -20,7 +20,9 @@ pub(super) fn all_ready(facts: &Facts) -> Result<(), Summary> {
 
 /// The outputs of `dependency`, if it is Ready for this request.
 pub(super) fn ready<'d>(facts: &Facts, dependency: &'d Dependency) -> Result<&'d Fields, Summary> {
-    let needed = facts.object.spec.named_commit().filter(|_| asks_for_same_commit(facts, dependency));
+    let spec = &facts.object.spec;
+    let by_parameter = || commit_parameter(&spec.parameters).filter(|_| spec.commit_from.is_none());
+    let needed = spec.named_commit().or_else(by_parameter).filter(|_| asks_for_same_commit(facts, dependency));
     let waiting =
         |what: &str| Err(Summary::pending(Reason::DependencyNotReady, format!("Waiting for {dependency}{what}")));
     match (&dependency.state, needed.filter(|commit| !dependency.is_of(commit))) {
@@ -74,6 +76,15 @@ pub(super) fn values(facts: &Facts) -> Result<Fields, Summary> {
     giving_values(facts).map(value_of).collect()
 }
 
+/// `HEAD` or the name of a ref would be read anew by whoever is given it.
+pub(super) fn known_commit(source: &Owner, number: u64, commit: &str) -> Result<String, Summary> {
+    if dependency::is_sha(commit) {
+        return Ok(commit.to_ascii_lowercase());
+    }
+    let what = format!("Build {number} of {} names its commit as {commit:?}, which is no SHA", name_of(source));
+    Err(Summary::pending(Reason::CommitUnknown, format!("{what}. Have it build again with a checkout or for a SHA")))
+}
+
 /// The value of an input that names `object`, whose build and outputs these are.
 pub(super) fn value(
     object: &Owner,
@@ -82,6 +93,9 @@ pub(super) fn value(
     build: Option<&BuildStatus>,
     outputs: &Fields,
 ) -> Result<String, Summary> {
+    if let Some((_, build)) = from.build.as_ref().filter(|from| from.field == BuildField::Commit).zip(build) {
+        known_commit(object, build.number, &build.commit)?;
+    }
     let field = from.build.as_ref().zip(build).map(|(from, build)| match from.field {
         BuildField::Commit => build.commit.clone(),
         BuildField::Id => build.id.clone(),

@@ -7,8 +7,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::demand::{self, Demand};
 use crate::api::{
-    BuildRequestSpec, BuildRequestStatus, BuildStatus, End, Ending, FollowUps, NextRun, Owner, Problem, Run, Stage,
-    Stop, StopCause,
+    BuildRequestSpec, BuildRequestStatus, BuildStatus, End, Ending, FollowUps, NextRun, Owner, Problem, Reason, Run,
+    Stage, Stop, StopCause,
 };
 use crate::controller::account::{self, Account};
 use crate::controller::request::facts::Facts;
@@ -146,6 +146,13 @@ impl<'a> Request<'a> {
     /// What keeps the current run's connection from working.
     pub fn outage(self) -> Option<Problem> {
         self.account().map_or_else(Some, Account::outage)
+    }
+
+    /// What keeps a connection that works from showing the run's build.
+    pub fn unseen(self) -> Option<Problem> {
+        let (BuildStatus { number, pipeline, .. }, why) = (self.build()?, self.facts.unseen_because.as_ref()?);
+        let message = format!("Build {number} of {pipeline} cannot be read: {why}. kiteline keeps trying");
+        Some(Problem::new(Reason::ConnectionNotReady, message))
     }
 
     /// Set if the namespace has lost its access to the run's build.

@@ -12,7 +12,7 @@ use crate::api::{
     BuildField, BuildRequestStatus, BuiltFrom, GateBuild, InputSource, Offer, Owner, Position, Reason, Taken,
     short_hash,
 };
-use crate::controller::request::dependency::{self, is_binding, is_same_commit, is_sha, name_of};
+use crate::controller::request::dependency::{self, is_binding, is_same_commit, name_of};
 use crate::controller::request::facts::Facts;
 use crate::controller::request::source::{NO_PASS, Pass, Source};
 use crate::controller::runtime::Summary;
@@ -68,7 +68,7 @@ pub(super) fn resolve<'a>(facts: &'a Facts, status: &BuildRequestStatus) -> Resu
             taking.detail = format!("{commit:.7} passed in {pipeline} #{number}");
         }
         if Some(object) == commit_from.as_ref() {
-            taking.commit = Some(known_commit(object, &choice)?);
+            taking.commit = Some(dependencies::known_commit(object, choice.number, &choice.commit)?);
         }
         for input in
             spec.inputs.iter().filter(|input| dependency::named_by(facts.key, &input.from).as_ref() == Some(object))
@@ -188,7 +188,7 @@ impl Choice {
 
     fn value(&self, source: &Owner, input: &str, from: &InputSource) -> Result<String, Summary> {
         match (from.build.as_ref().map(|from| from.field), &self.offer) {
-            (Some(BuildField::Commit), _) => known_commit(source, self),
+            (Some(BuildField::Commit), _) => dependencies::known_commit(source, self.number, &self.commit),
             (Some(BuildField::Number), _) => Ok(self.number.to_string()),
             (Some(BuildField::Branch), _) => Ok(self.branch.clone()),
             (_, Some(offer)) => dependencies::value(source, input, from, Some(&offer.build), &offer.outputs),
@@ -200,14 +200,6 @@ impl Choice {
             ))),
         }
     }
-}
-
-fn known_commit(source: &Owner, Choice { commit, number, .. }: &Choice) -> Result<String, Summary> {
-    if is_sha(commit) {
-        return Ok(commit.to_ascii_lowercase());
-    }
-    let what = format!("Build {number} of {} names its commit as {commit:?}, which is no SHA", name_of(source));
-    Err(Summary::pending(Reason::CommitUnknown, format!("{what}. Have it build again with a checkout or for a SHA")))
 }
 
 /// `offer` as a run's record holds it for the requests behind that run.

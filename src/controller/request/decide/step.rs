@@ -24,7 +24,8 @@ pub(super) enum Step {
     Create {
         run: Option<NewRun>,
         intent: Intent,
-        launch: Launch,
+        /// None if it was sent long ago.
+        launch: Option<Launch>,
     },
     /// Begin a run that has been cancelled before it had a build.
     BeginCancelled(NewRun),

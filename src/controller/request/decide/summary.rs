@@ -116,7 +116,9 @@ fn blocked(request: Request, build: &BuildStatus) -> String {
         (given, missing) => format!("{step} ({given} of {} approvals)", given + missing.unwrap_or(1) as usize),
     };
     let steps: Vec<_> = request.status.blocked_on.iter().map(describe).take(3).collect();
-    let at = if steps.is_empty() { "an approval".into() } else { steps.join(", ") };
+    if steps.is_empty() {
+        return "waits for an approval, a timer or a rule, and shows no step to approve so far".into();
+    }
     let advice = match request.account().map(|account| account::approvers(&account.grants, build)) {
         Ok(Err(_)) => "The connection does not allow Approve, so unblock it there",
         Ok(Ok(approvers)) if !approvers.is_anyone() && consent::all_written(request).next().is_some() => {
@@ -125,7 +127,7 @@ fn blocked(request: Request, build: &BuildStatus) -> String {
         Ok(Ok(approvers)) if !approvers.is_anyone() => "Use kiteline approve",
         _ => "Use kiteline approve, or unblock it there",
     };
-    format!("waits for a person at {at}. {advice}")
+    format!("waits for a person at {}. {advice}", steps.join(", "))
 }
 
 fn retrying(request: Request, scope: RetryScope) -> (Phase, String) {

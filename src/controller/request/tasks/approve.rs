@@ -26,7 +26,9 @@ impl Call for Approve {
         let Self { build, job, label, by, .. } = &self;
         connection.settle(connection.provider.approve(claim, build, job, &self.unblock()).await)?.map_err(
             |refusal| {
-                let message = format!("The step {label} was not approved: {refusal}. Check the approval's fields");
+                let advice =
+                    if connection.provider.capabilities().has_meta_data { ". Check the approval's fields" } else { "" };
+                let message = format!("The step {label} was not approved: {refusal}{advice}");
                 Problem::new(Reason::ApprovalRefused, message)
             },
         )?;

@@ -13,6 +13,6 @@ pub(super) use self::input::ReadInputs;
 pub(super) use self::link::Link;
 pub(super) use self::recheck::{ReadVerdict, Recheck, Rechecked, Verdict};
 pub(super) use self::start::{
-    AcquirePermit, AwaitOrphan, FindLatest, FindMarker, FindSame, ReadBuildInputs, SearchAgain, SharedPermit, Verify,
-    WasPushed,
+    AcquirePermit, AwaitOrphan, FindLatest, FindMarker, FindSame, ListEarlier, ReadBuildInputs, SearchAgain,
+    SharedPermit, Verify, WasPushed,
 };

@@ -41,7 +41,7 @@ impl Task<Runner> for Recheck {
         futures::try_join!(
             try_join_all(gates().map(|gate| confirm_gate(runner, gate))),
             try_join_all(earlier_builds.iter().map(|build| confirm_earlier_build(runner, build))),
-            try_join_all(last_passes.iter().map(|build| confirm_last_pass(runner, build))),
+            try_join_all(last_passes.iter().map(|(build, offered)| confirm_last_pass(runner, build, offered))),
             try_join_all(offered.iter().map(|build| confirm_offered(runner, build))),
         )?;
         // Readings can end far apart. To take them all again would never end, and the sweeps have gone on meanwhile.
@@ -68,11 +68,15 @@ async fn confirm_earlier_build(runner: &Runner, build: &GateBuild) -> Result<(),
     }
 }
 
-async fn confirm_last_pass(runner: &Runner, build: &GateBuild) -> Result<(), Problem> {
+async fn confirm_last_pass(runner: &Runner, build: &GateBuild, offered: &OfferedBuild) -> Result<(), Problem> {
     let why = match newest_of_commit(runner, build, Class::Track).await? {
-        Some((now, true)) if Some(now.reference.number) == build.number || selection::took_from_a_source(&now) => {
-            return Ok(());
+        Some((now, true)) if Some(now.reference.number) == build.number => {
+            match is_same_attempt(&offered.build, &now) {
+                true => return Ok(()),
+                false => "it has been retried since it passed".into(),
+            }
         }
+        Some((now, true)) if selection::took_from_a_source(&now) => return confirm_offered(runner, offered).await,
         Some((now, true)) => format!("build {} has just replaced it", now.reference.number),
         Some((now, false)) => format!("the newest build of that commit, {}, has not passed", now.reference.number),
         None => "the provider's list does not show it".into(),
@@ -180,7 +184,8 @@ async fn newest_of_commit(runner: &Runner, wanted: &GateBuild, class: Class) -> 
         return Err(unreadable("they have just changed".into()));
     }
     let is_accepted_wait = build.state == State::Blocked && watch.spec.accept.contains(&Accept::Blocked);
-    let mut has_passed = is_accepted_wait || outcome::has_passed(&build, &watch.spec.accept);
+    let mut has_passed = is_accepted_wait
+        || (outcome::has_passed(&build, &watch.spec.accept) && !selection::is_off_branch(&watch.spec, &build));
     if is_accepted_wait || (has_passed && !watch.spec.require_jobs.is_empty()) {
         let jobs =
             connection.provider.jobs(&claim, &build.reference).await.map_err(|error| connection.problem(error))?;

@@ -7,25 +7,53 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::api::{Intent, Problem};
+use crate::controller::connection::EarlierBuild;
 use crate::controller::tasks::{Call, Caller};
 use crate::provider::{Build, BuildRef, ErrorKind, Inputs, Pipeline, SameBuild, Search};
 use crate::transport::{Class, Permit};
+use jiff::Timestamp;
 
-/// Finds the newest build of any request of this name, near this pipeline. An `Err` in the output says why that cannot be told.
+/// Finds the newest build of any request of this name, near this pipeline.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FindLatest(pub String);
 
 impl Call for FindLatest {
-    type Output = Result<Option<Arc<Build>>, String>;
+    type Output = Search;
+    const CLASS: Class = Class::Create;
+
+    async fn call(self, Caller { runner, connection, claim }: &Caller) -> Result<Search, Problem> {
+        let (provider, is_taken) = (&connection.provider, |id: &str| connection.tracker.has_request_for(id));
+        let search = match provider.find_latest_near(claim, &runner.identity(), &self.0, &is_taken).await {
+            Ok(Search::Found(build)) => provider.confirm(claim, *build).await.map(|build| Search::Found(build.into())),
+            Err(error) if error.kind == ErrorKind::Rejected => Ok(Search::CannotTell(error.message)),
+            other => other,
+        };
+        search.map_err(|error| connection.problem(error))
+    }
+}
+
+/// Lists the builds that requests of this name made in a pipeline before this process took over.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ListEarlier {
+    pub pipeline: String,
+    /// By the cluster's clock.
+    pub object_created_at: Timestamp,
+    /// When the build in the status was created.
+    pub after: Option<Timestamp>,
+}
+
+impl Call for ListEarlier {
+    type Output = Vec<EarlierBuild>;
     const CLASS: Class = Class::Create;
 
     async fn call(self, Caller { runner, connection, claim }: &Caller) -> Result<Self::Output, Problem> {
-        let confirmed = match connection.provider.find_latest_near(claim, &runner.identity(), &self.0).await {
-            Ok(Some(build)) => connection.provider.confirm(claim, build).await.map(Some),
-            Err(error) if error.kind == ErrorKind::Rejected => return Ok(Err(error.message)),
-            other => other,
-        };
-        confirmed.map(|build| Ok(build.map(Arc::new))).map_err(|error| connection.problem(error))
+        let (provider, identity) = (&*connection.provider, runner.identity());
+        let born = provider.now().checked_sub(Timestamp::now().duration_since(self.object_created_at));
+        let since = born.unwrap_or_default().max(self.after.unwrap_or_default());
+        let is_taken = |id: &str| connection.tracker.has_request_for(id);
+        let listed = connection.earlier_builds.of(provider, claim, (&self.pipeline, &identity), since, is_taken).await;
+        // If the pipeline is gone, the create says so.
+        Ok(connection.settle(listed)?.unwrap_or_default())
     }
 }
 

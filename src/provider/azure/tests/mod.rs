@@ -58,6 +58,7 @@ impl Rig {
             Search::Found(_) => "found",
             Search::Nothing => "nothing",
             Search::CannotTell(_) => "cannot tell",
+            Search::NotYet(_) => "not yet",
         }
     }
 

@@ -57,13 +57,13 @@ pub fn gate_names<'a>(facts: &'a Facts) -> BTreeSet<&'a str> {
 pub fn choose(request: Request, target: &Target, taking: Option<&Taking>, tasks: &mut Tasks) -> Result<Basis, Hold> {
     let mut reliance = Reliance { dependencies: request.facts.dependencies.clone(), ..Reliance::default() };
     for (source, pass) in taking.iter().flat_map(|taking| &taking.passes) {
+        let (connection, account, build) = (pass.connection.clone(), pass.account.clone(), pass.offer.build.clone());
+        let offered = OfferedBuild { connection, account, build };
         match source {
-            Owner::Watch(_) if is_sha(&pass.offer.build.commit) => reliance.last_passes.extend(pass.gates.clone()),
-            _ => reliance.offered.push(OfferedBuild {
-                connection: pass.connection.clone(),
-                account: pass.account.clone(),
-                build: pass.offer.build.clone(),
-            }),
+            Owner::Watch(_) if is_sha(&offered.build.commit) => {
+                reliance.last_passes.extend(pass.gates.iter().map(|gate| (gate.clone(), offered.clone())));
+            }
+            _ => reliance.offered.push(offered),
         }
     }
     let basis = Basis { reliance, ..Basis::default() };

@@ -8,7 +8,9 @@ use serde_json::json;
 use super::basis::{self, Basis};
 use super::hold::{self, Hold, LOOK_AGAIN};
 use super::target::Target;
-use crate::api::{BuiltFrom, DependencyKind, Input, InputTarget, Problem, Reason, one_line, short_hash};
+use crate::api::{
+    BuiltFrom, DependencyKind, Input, InputTarget, Problem, Reason, commit_parameter, one_line, short_hash,
+};
 use crate::controller::request::decide::request::Request;
 use crate::controller::request::decide::sources::Taking;
 use crate::controller::request::dependency::config_map_keys;
@@ -45,22 +47,35 @@ impl Wanted<'_> {
     }
 
     /// The commit that the build is to work on, if its provider cannot be told to build that one.
-    pub fn given_commit(&self) -> Option<String> {
-        // What the parameter names in another way than by a SHA is not the branch's tip either, and stays unknown.
-        let parameter = self
-            .from_dependencies
-            .iter()
-            .chain(&self.request.spec.parameters)
-            .find(|(name, value)| name.eq_ignore_ascii_case("commit") && !value.trim().is_empty());
-        let named = parameter
-            .map(|(_, value)| if is_whole_sha(value.trim()) { value.trim().to_lowercase() } else { "HEAD".into() });
-        self.basis.commit_from_gate.clone().or(named).filter(|_| !self.target.account.capabilities.chooses_commit)
+    pub fn given_commit(&self, from_config_maps: &[Option<String>]) -> Option<String> {
+        self.commit_given_by(&self.build_without_commit(from_config_maps).parameters)
     }
 
-    /// Such a commit has to be among the parameters, or the run would pass for a commit that it knows nothing of.
-    pub fn check_commit_is_passed_on(&self) -> Result<(), Hold> {
-        let Some(commit) = self.given_commit().filter(|_| self.basis.commit_from_gate.is_some()) else { return Ok(()) };
-        if self.build_of_any_size(&[]).parameters.values().any(|value| value.eq_ignore_ascii_case(&commit)) {
+    fn commit_given_by(&self, parameters: &Fields) -> Option<String> {
+        // What is named in another way than by a whole SHA is not the branch's tip either, and stays unknown.
+        let sha = |named: &str| if is_whole_sha(named) { named.to_lowercase() } else { "HEAD".into() };
+        let given = self.basis.commit_from_gate.clone().or_else(|| commit_parameter(parameters).map(sha));
+        given.filter(|_| !self.target.account.capabilities.chooses_commit)
+    }
+
+    /// The commit that the request chooses itself, as it names it.
+    pub fn chosen_commit(&self, from_config_maps: &[Option<String>]) -> Option<String> {
+        if self.target.account.capabilities.chooses_commit {
+            return self.request.spec.named_commit().map(String::from);
+        }
+        let parameters = self.build_without_commit(from_config_maps).parameters;
+        commit_parameter(&parameters)
+            .filter(|named| *named != "HEAD" && self.basis.commit_from_gate.is_none())
+            .map(String::from)
+    }
+
+    /// A gate's commit has to be among the parameters, or the run would pass for a commit that it knows nothing of.
+    fn check_commit_is_passed_on(&self, from_config_maps: &[Option<String>]) -> Result<(), Hold> {
+        let chooses_commit = self.target.account.capabilities.chooses_commit;
+        let Some(commit) = self.basis.commit_from_gate.clone().filter(|_| !chooses_commit) else { return Ok(()) };
+        let parameters = self.build_without_commit(from_config_maps).parameters;
+        let is_it = |value: &str| value.trim().eq_ignore_ascii_case(&commit);
+        if commit_parameter(&parameters).map_or_else(|| parameters.values().any(|value| is_it(value)), is_it) {
             return Ok(());
         }
         let source = match (&self.request.spec.commit_from, self.basis.gates.iter().find(|gate| gate.commit == commit))
@@ -88,8 +103,8 @@ impl Wanted<'_> {
         if keys.is_empty() { Ok(Vec::new()) } else { hold::task(ReadInputs(keys), Summary::preparing, tasks) }
     }
 
-    /// Keeps a request that is too large from taking a slot.
-    pub fn check_size(&self, tasks: &mut Tasks) -> Result<(), Hold> {
+    /// Keeps a request whose build cannot be sent from taking a slot.
+    pub fn check_can_be_sent(&self, tasks: &mut Tasks) -> Result<(), Hold> {
         let values = self.read_config_maps(tasks)?;
         let fits = self.build(&values).map(drop);
         if fits.is_err() && !values.is_empty() {
@@ -98,8 +113,9 @@ impl Wanted<'_> {
         fits
     }
 
-    /// The build without its stamp, unless it is too large to send.
+    /// The build without its stamp, unless it is too large to send, or of another commit than it has to be.
     pub fn build(&self, from_config_maps: &[Option<String>]) -> Result<CreateBuild, Hold> {
+        self.check_commit_is_passed_on(from_config_maps)?;
         let build = self.build_of_any_size(from_config_maps);
         let fields = [&build.env, &build.meta_data, &build.parameters].into_iter().flatten();
         let mut sizes: Vec<_> = fields.map(|(name, value)| (json!([name, value]).to_string().len(), name)).collect();
@@ -120,13 +136,23 @@ impl Wanted<'_> {
     }
 
     pub fn build_of_any_size(&self, from_config_maps: &[Option<String>]) -> CreateBuild {
-        let spec = self.request.spec.clone();
+        let mut build = self.build_without_commit(from_config_maps);
+        if !self.target.account.capabilities.chooses_commit {
+            let commits = build.parameters.iter_mut().filter(|(name, _)| name.eq_ignore_ascii_case("commit"));
+            commits.for_each(|(_, value)| *value = value.trim().into());
+        }
         let Basis { commit_of_retry, commit_from_gate, .. } = &self.basis;
-        let commit = commit_of_retry.as_deref().or(commit_from_gate.as_deref()).or(spec.named_commit());
+        let chosen = commit_of_retry.as_deref().or(commit_from_gate.as_deref()).or(self.request.spec.named_commit());
+        let given = || self.commit_given_by(&build.parameters).filter(|given| is_whole_sha(given));
+        CreateBuild { commit: chosen.map(String::from).or_else(given), ..build }
+    }
+
+    fn build_without_commit(&self, from_config_maps: &[Option<String>]) -> CreateBuild {
+        let spec = self.request.spec.clone();
         let mut build = CreateBuild {
             pipeline: self.target.pipeline.name.clone(),
             branch: self.target.branch.clone(),
-            commit: commit.map(String::from).or_else(|| self.given_commit().filter(|given| is_whole_sha(given))),
+            commit: None,
             message: spec.message,
             author: spec.author,
             env: spec.env,

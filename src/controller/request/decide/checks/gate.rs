@@ -50,7 +50,7 @@ impl<'a, 'b> Gate<'a, 'b> {
             request,
             target,
             name,
-            own_commit: request.spec.named_commit(),
+            own_commit: target.own_commit(request.spec),
             now: direct.or(behind),
             is_direct: direct.is_some(),
             reliance,
@@ -154,7 +154,7 @@ impl<'a, 'b> Gate<'a, 'b> {
     /// The one build that the run takes from this gate, if it takes anything.
     pub fn one_build(&mut self, for_commit: &[Offer<'a>], offers: &[Offer<'a>]) -> Result<Option<Offer<'a>>, Hold> {
         let (spec, key, is_at_head) =
-            (self.request.spec, self.request.facts.key, self.request.spec.named_commit().is_none());
+            (self.request.spec, self.request.facts.key, self.target.own_commit(self.request.spec).is_none());
         // A request that names its commit takes nothing from a dependency but outputs.
         let takes_from = |request: &Dependency| {
             let mut named = spec.inputs.iter().filter_map(|input| dependency::named_by(key, &input.from));

@@ -1,10 +1,11 @@
 //! Why a request waits before it has a build.
 //!
-//! [`prepare`], [`slot`] and [`launch`] run in that order, and each is a list of checks. The first check to object gives
-//! the request its reason and message.
+//! [`prepare`], [`slot`], [`forgotten_intent`] and [`launch`] run in that order. The first check to object gives the
+//! request its reason and message.
 
 mod basis;
 mod build;
+mod forgotten;
 mod gate;
 mod hold;
 mod last_look;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(super) use self::build::Wanted;
+pub(super) use self::forgotten::intent as forgotten_intent;
 pub(super) use self::hold::{Hold, call};
 use super::request::Request;
 use super::sources::{self, Taking};
@@ -40,8 +42,8 @@ const REFRESH_QUEUED: Duration = Duration::from_secs(60);
 
 pub(super) struct Prepared<'a> {
     pub wanted: Wanted<'a>,
-    /// A build that makes a new one needless.
-    pub reusable: Option<Arc<Build>>,
+    /// A build that makes a new one needless, and the values from ConfigMaps that went into it.
+    pub reusable: Option<(Arc<Build>, Vec<Option<String>>)>,
 }
 
 /// Works out what is to be built, and whether it may be.
@@ -64,13 +66,15 @@ pub(super) fn prepare<'a>(
         fingerprint::of_values(request.spec, from_dependencies.clone(), taking.as_ref().map(Taking::hash));
     let wanted = Wanted { request, target, basis, from_dependencies, taking, fingerprint };
 
-    wanted.check_commit_is_passed_on()?;
     reuse::check_not_going_back(&wanted, tasks)?;
-    let reusable = reuse::find(&wanted, tasks)?;
+    let reusable = match reuse::find(&wanted, tasks)? {
+        Some(build) => Some((build, wanted.read_config_maps(tasks)?)),
+        None => None,
+    };
     if reusable.is_none() {
         not_backing_off(&wanted, tasks)?;
         permission::check(&wanted, tasks)?;
-        wanted.check_size(tasks)?;
+        wanted.check_can_be_sent(tasks)?;
         no_recent_refusal(request, tasks)?;
         last_look::has_not_failed(&wanted, tasks)?;
     }
@@ -90,17 +94,27 @@ pub(super) fn slot(request: Request, tasks: &mut Tasks) -> Result<(), Hold> {
     Err(Hold::waiting(Summary::pending(Reason::Queued, format!("Waiting for a slot of {pool}, behind {holders}"))))
 }
 
-/// Takes a permit from the API budget and a last look at the dependencies. Returns the create and its marker.
-pub(super) fn launch(request: Request, wanted: &Wanted, tasks: &mut Tasks) -> Result<(String, Launch), Hold> {
+/// Takes a permit from the API budget and a last look at the dependencies. Returns the create's marker, the values from
+/// ConfigMaps that it has, and the create.
+pub(super) fn launch(
+    request: Request,
+    wanted: &Wanted,
+    tasks: &mut Tasks,
+) -> Result<(String, Vec<Option<String>>, Launch), Hold> {
     let account = wanted.target.account;
     let (permit, marker) = hold::task(account.call(AcquirePermit), || hold::rate_limited(account), tasks)?;
     let look = last_look::take(wanted, tasks)?;
     let mut build = wanted.build(&look.from_config_maps).inspect_err(|_| last_look::start_over(tasks))?;
+    if wanted.chosen_commit(&look.from_config_maps) != wanted.chosen_commit(&wanted.read_config_maps(tasks)?) {
+        // The access rules were asked about another commit.
+        last_look::start_over(tasks);
+        return Err(Hold::brief(Summary::preparing()));
+    }
     if request.facts.stopping {
         return Err(Hold::brief(Summary::preparing()));
     }
     build.stamp = Some(wanted.stamp(&marker, &look.from_config_maps));
-    Ok((marker, Launch { build, permit, send_by: look.expires }))
+    Ok((marker, look.from_config_maps, Launch { build, permit, send_by: look.expires }))
 }
 
 fn not_suspended(request: Request) -> Result<(), Hold> {

@@ -13,8 +13,12 @@ use crate::provider::Fields;
 
 pub fn check(wanted: &Wanted, tasks: &mut Tasks) -> Result<(), Hold> {
     let (spec, target) = (wanted.request.spec, &wanted.target);
+    // Only there can a ConfigMap name the commit.
+    let values =
+        if target.account.capabilities.chooses_commit { Vec::new() } else { wanted.read_config_maps(tasks)? };
+    let chosen = wanted.chosen_commit(&values);
     // A retry is checked for what its run asked for. If that was HEAD, the commit that it repeats is nobody's choice.
-    let commit = match (spec.named_commit(), &wanted.basis.commit_from_gate) {
+    let commit = match (chosen.as_deref(), &wanted.basis.commit_from_gate) {
         (Some(commit), _) => Commit::Chosen(commit),
         (None, Some(commit)) => Commit::FromGate(commit),
         (None, None) => Commit::Head,

@@ -9,10 +9,11 @@ use crate::controller::outcome;
 use crate::controller::request::decide::origin;
 use crate::controller::request::dependency::is_same_commit;
 use crate::controller::request::tasks::{FindLatest, FindSame, ReadBuildInputs, Verify};
+use crate::controller::runtime::Summary;
 use crate::controller::tasks::{ReadJobs, Tasks};
 use crate::followup::check_required_jobs;
 use crate::git::{is_whole_sha, short_branch};
-use crate::provider::{Build, SameBuild, Stamp, State};
+use crate::provider::{Build, SameBuild, Search, Stamp, State};
 
 /// The build to adopt, if all that went into it is what would go into a new one.
 pub fn find(wanted: &Wanted, tasks: &mut Tasks) -> Result<Option<Arc<Build>>, Hold> {
@@ -120,14 +121,19 @@ pub fn check_not_going_back(wanted: &Wanted, tasks: &mut Tasks) -> Result<(), Ho
 /// The newest build of any request of this name.
 fn latest(wanted: &Wanted, tasks: &mut Tasks) -> Result<Option<Arc<Build>>, Hold> {
     let (account, find) = (wanted.target.account, FindLatest(wanted.target.pipeline.name.clone()));
-    hold::call(account, find.clone(), tasks)?.map_err(|why| {
-        hold::ask_again_later(account.call(find), tasks);
-        let message = format!(
-            "This request may have a build from before it was recreated, but {why}. Look at the pipeline, and set \
-             spec.reuse to Never to build anyway"
-        );
-        Hold::stalled(Problem::new(Reason::InDoubt, message))
-    })
+    let doubt = "This request may have a build from before it was recreated";
+    let hold = match hold::call(account, find.clone(), tasks)? {
+        Search::Found(build) => return Ok(Some(build.into())),
+        Search::Nothing => return Ok(None),
+        Search::NotYet(why) => Hold::waiting(Summary::pending(Reason::Preparing, format!("{doubt}: {why}"))),
+        Search::CannotTell(why) => {
+            let message =
+                format!("{doubt}, but {why}. Look at the pipeline, and set spec.reuse to Never to build anyway");
+            Hold::stalled(Problem::new(Reason::InDoubt, message))
+        }
+    };
+    hold::ask_again_later(account.call(find), tasks);
+    Err(hold)
 }
 
 fn is_candidate(wanted: &Wanted, build: &Build, stamp: &Stamp) -> bool {

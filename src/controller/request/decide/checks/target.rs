@@ -1,11 +1,11 @@
 //! The pipeline and the branch to build.
 
 use super::hold::{self, Hold, LOOK_AGAIN};
-use crate::api::{GateBuild, Problem, Reason, Verb};
+use crate::api::{BuildRequestSpec, GateBuild, Problem, Reason, Verb, commit_parameter};
 use crate::controller::account::{Account, permit};
 use crate::controller::request::decide::request::Request;
 use crate::controller::tasks::{LookUpPipeline, Tasks};
-use crate::git::short_branch;
+use crate::git::{is_whole_sha, short_branch};
 use crate::provider::Pipeline;
 
 /// Where a build is to be made.
@@ -16,6 +16,14 @@ pub struct Target<'a> {
 }
 
 impl Target<'_> {
+    /// The commit that `spec` names, in the way that this provider takes one. A parameter has to be a whole SHA for that.
+    pub fn own_commit<'s>(&self, spec: &'s BuildRequestSpec) -> Option<&'s str> {
+        match self.account.capabilities.chooses_commit {
+            true => spec.named_commit(),
+            false => commit_parameter(&spec.parameters).filter(|commit| is_whole_sha(commit)),
+        }
+    }
+
     /// Whether a gate's build is of the repository and branch that are to be built. None if that cannot be told.
     pub fn is_same_code(&self, build: &GateBuild) -> Option<bool> {
         let Self { account, pipeline, branch } = self;

@@ -38,8 +38,10 @@ fn search(request: Request, intent: &Intent, in_doubt_for: Duration, tasks: &mut
     let settle = account.state.settle_time;
     let is_late = tasks.has_lasted(in_doubt_for, settle);
     let every = (settle / 4).clamp(Duration::from_secs(1), Duration::from_secs(15));
-    let repeats = !is_late || request.facts.outdated_crd.is_some();
-    match tasks.ask_every(account.call(FindMarker { intent: intent.clone(), is_late }), repeats.then_some(every)) {
+    let find = account.call(FindMarker { intent: intent.clone(), is_late });
+    let is_open = matches!(tasks.peek(&find), Progress::Done(Search::NotYet(_), _));
+    let repeats = !is_late || is_open || request.facts.outdated_crd.is_some();
+    match tasks.ask_every(find, repeats.then_some(every)) {
         Progress::Done(Search::Found(build), _)
             if build.stamp.as_ref().is_some_and(|stamp| stamp.identity == request.facts.identity) =>
         {
@@ -54,6 +56,12 @@ fn search(request: Request, intent: &Intent, in_doubt_for: Duration, tasks: &mut
             abandon(request, intent, &format!("no build showed up within {}", Span(settle)), request.spec.on_doubt)
         }
         Progress::Done(Search::CannotTell(why), _) if is_late => abandon(request, intent, &why, OnDoubt::Stall),
+        Progress::Done(Search::NotYet(why), _) if is_late && request.is_called_off() => {
+            abandon(request, intent, &why, OnDoubt::Stall)
+        }
+        Progress::Done(Search::NotYet(why), _) => {
+            Step::wait(Some(Problem::new(Reason::Creating, format!("A create may have reached the provider: {why}"))))
+        }
         Progress::Failed(Problem { reason, message }) => {
             let message = format!("A create may have reached the provider, and the search for it failed: {message}");
             Step::wait(Some(Problem::new(reason, message)))

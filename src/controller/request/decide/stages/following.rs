@@ -52,7 +52,7 @@ pub fn step(request: Request, following: &Following, tasks: &mut Tasks) -> Step 
     }
     let delay = match approvals::step(request, following, tasks) {
         Ok(Some(step)) => return step,
-        Ok(None) => request.revoked().or_else(|| request.outage()),
+        Ok(None) => request.revoked().or_else(|| request.outage()).or_else(|| request.unseen()),
         Err(problem) => Some(problem),
     };
     Step::Wait(Wait { what: WaitsFor::Run(delay), follow_ups, is_brief: false })

@@ -70,10 +70,10 @@ fn start(request: Request, wait: Wait, tasks: &mut Tasks) -> Step {
         return Step::BeginCancelled(begin(run, taking.flatten().as_ref(), Vec::new()));
     }
 
-    let begin_with = |wanted: &Wanted| {
+    let begin_with = |wanted: &Wanted, from_config_maps: &[Option<String>]| {
         let run = request.new_run(Some(wanted.target.account), Some(wanted.fingerprint.clone()));
         begin(
-            Run { gates: wanted.basis.gates.clone(), given_commit: wanted.given_commit(), ..run },
+            Run { gates: wanted.basis.gates.clone(), given_commit: wanted.given_commit(from_config_maps), ..run },
             wanted.taking.as_ref(),
             wanted.built_from(),
         )
@@ -81,13 +81,15 @@ fn start(request: Request, wait: Wait, tasks: &mut Tasks) -> Step {
     let account = facts.wanted.as_ref().map_err(Clone::clone);
     let (hold, can_run) = match checks::prepare(request, account.clone(), tasks) {
         Err(hold) => (hold, false),
-        Ok(Prepared { wanted, reusable: Some(build) }) => {
-            return Step::Follow(build, Found::Reused(Box::new(begin_with(&wanted))));
+        Ok(Prepared { wanted, reusable: Some((build, values)) }) => {
+            return Step::Follow(build, Found::Reused(Box::new(begin_with(&wanted, &values))));
         }
-        Ok(Prepared { wanted, .. }) => match create(request, &wanted, || Some(begin_with(&wanted)), tasks) {
-            Ok(step) => return step,
-            Err(hold) => (hold, true),
-        },
+        Ok(Prepared { wanted, .. }) => {
+            match create(request, &wanted, |values| Some(begin_with(&wanted, values)), tasks) {
+                Ok(step) => return step,
+                Err(hold) => (hold, true),
+            }
+        }
     };
 
     // A run whose create came to nothing was at the head of the queue.
@@ -105,7 +107,7 @@ fn rebuild(request: Request, tasks: &mut Tasks) -> Step {
         return retrying::give_up(request);
     }
     let prepared = checks::prepare(request, request.account(), tasks);
-    let hold = match prepared.and_then(|prepared| create(request, &prepared.wanted, || None, tasks)) {
+    let hold = match prepared.and_then(|prepared| create(request, &prepared.wanted, |_| None, tasks)) {
         Ok(step) => return step,
         Err(hold) => hold,
     };
@@ -121,7 +123,7 @@ fn rebuild(request: Request, tasks: &mut Tasks) -> Step {
 fn create(
     request: Request,
     wanted: &Wanted,
-    run: impl FnOnce() -> Option<NewRun>,
+    run: impl FnOnce(&[Option<String>]) -> Option<NewRun>,
     tasks: &mut Tasks,
 ) -> Result<Step, Hold> {
     let account = wanted.target.account;
@@ -134,9 +136,12 @@ fn create(
     {
         return Ok(Step::Look { build, is_fresh: true });
     }
-    let (marker, launch) = checks::launch(request, wanted, tasks)?;
+    if let Some(intent) = checks::forgotten_intent(wanted, tasks)? {
+        return Ok(Step::Create { run: run(&wanted.read_config_maps(tasks)?), intent, launch: None });
+    }
+    let (marker, from_config_maps, launch) = checks::launch(request, wanted, tasks)?;
     let intent = Intent { marker, pipeline: launch.build.pipeline.clone(), at: account.now };
-    Ok(Step::Create { run: run(), intent, launch })
+    Ok(Step::Create { run: run(&from_config_maps), intent, launch: Some(launch) })
 }
 
 /// A place in the queue for a slot. Only a request that `can_run` once it has one may cancel others for it.

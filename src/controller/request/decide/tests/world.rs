@@ -12,6 +12,7 @@ use crate::api::{
     GateBuild, Key, Mirrored, Problem, Reason, Stage, Workload, to_json,
 };
 use crate::controller::account::Account;
+use crate::controller::connection::EarlierBuild;
 use crate::controller::connection::{ConnectionState, Readiness};
 use crate::controller::request::back_off::Failed;
 use crate::controller::request::decide::{Decision, Slot, decide, followed};
@@ -269,6 +270,7 @@ impl World {
             now: self.now,
             identity: "cluster/team/release".into(),
             give_up_after: Duration::from_secs(GIVE_UP),
+            leads_since: self.now,
             stopping: false,
             wanted: Ok(account.clone()),
             held: if self.is_connected { Ok(account) } else { Err(Problem::new(Reason::ConnectionNotReady, "gone")) },
@@ -283,6 +285,7 @@ impl World {
             has_dependents: self.has_dependents,
             standing: self.standing.clone(),
             seen: self.process.seen.clone(),
+            unseen_because: None,
             retry_suspected_at: self.process.ended.as_ref().and_then(|(_, suspected_at)| *suspected_at),
             outdated_crd: self.outdated_crd.clone(),
             hold_off: self
@@ -435,7 +438,12 @@ impl World {
             other(task, |_: &WriteConfigMap| Ok(())),
             other(task, |_: &Link| ()),
             call(task, |LookUpPipeline(name)| Pipeline { name: name.clone(), id: None, repository, default_branch }),
-            call(task, |FindLatest(_)| Ok(self.made.last().map(|made| Arc::new(made.build.clone())))),
+            call(task, |FindLatest(_)| {
+                self.made.last().map_or(Search::Nothing, |made| Search::Found(made.build.clone().into()))
+            }),
+            call(task, |_: &ListEarlier| {
+                self.made.iter().rev().filter_map(|made| EarlierBuild::of(made.build.clone())).collect()
+            }),
             call(task, |FindSame(wanted)| {
                 let builds = self.made.iter().rev().map(|made| Arc::new(made.build.clone()));
                 builds.filter(|build| wanted.is_met_by(build)).collect()
