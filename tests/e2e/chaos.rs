@@ -18,3 +18,8 @@ async fn promises_hold_on_buildkite() {
 async fn promises_hold_on_azure_devops() {
     promises_hold(Provider::AzureDevOps, 4).await;
 }
+
+#[tokio::test]
+async fn promises_hold_on_github() {
+    promises_hold(Provider::GitHub, 6).await;
+}

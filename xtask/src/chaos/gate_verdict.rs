@@ -7,6 +7,7 @@ use std::time::Instant;
 use kiteline_sim::{Build, Call, State};
 use serde_json::Value;
 
+use super::dialect;
 use super::gates::gate_before;
 use super::record::Record;
 use super::request::RUN;
@@ -31,7 +32,7 @@ impl Observations {
     }
 
     pub fn see_request(&mut self, request: &Value) {
-        let (status, pipeline) = (&request["status"], text(request, "/status/build/pipeline"));
+        let (status, pipeline) = (&request["status"], dialect::plain_name(text(request, "/status/build/pipeline")));
         if let Some(number) = status["build"]["number"].as_u64().filter(|_| gate_before(pipeline).is_some()) {
             self.built_from.insert((pipeline.into(), number), status["builtFrom"].clone());
         }
@@ -43,7 +44,12 @@ pub fn wrong_gates(gates: &[Value], builds: &[Build]) -> Vec<String> {
     let wrong = |gate: &Value| {
         let name = text(gate, "/metadata/name");
         let deciding = Main::of(name, builds, &BTreeMap::new()).deciding()?;
-        let (phase, build) = (if deciding.state == State::Passed { "Passed" } else { "Failed" }, deciding.number);
+        let build = deciding.number;
+        let phase = match deciding.state {
+            State::Passed => "Passed",
+            State::NotRun => "Skipped",
+            _ => "Failed",
+        };
         let (shown, ready) = (&gate["status"]["build"]["number"], condition(gate, "Ready"));
         (gate["status"]["phase"] != phase || *shown != build || is_true(gate, "Ready") != (phase == "Passed"))
             .then(|| format!("{name} should be {phase} for build {build}, and says of build {shown}: {ready}"))
@@ -87,8 +93,7 @@ impl GateVerdict {
         self.dependent_builds += 1;
         let (main, commit, span) = (record.main(gate), &build.commit, record.shortly_before(create.at));
         let name = format!("{} build {}", build.env.get(RUN).map_or("", String::as_str), build.number);
-        let asked = create.json();
-        if asked["commit"] != *commit && asked["sourceVersion"] != *commit {
+        if dialect::asked_commit(create).as_ref() != Some(commit) {
             self.builds_at_head.push(format!("{name} was created at HEAD"));
         }
         if !main.has_commit(commit) {
@@ -124,7 +129,7 @@ impl fmt::Display for GateVerdict {
 mod tests {
     use std::time::Duration;
 
-    use kiteline_sim::{Op, Provider, Push, Sim};
+    use kiteline_sim::{BuildId, Op, Provider, Sim, Source};
     use serde_json::json;
 
     use super::super::gates;
@@ -133,12 +138,11 @@ mod tests {
     const A: &str = "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa";
     const B: &str = "bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb";
 
-    /// Plays a history that begins with a push of A that passes, as build 1. A minute later `commit` is deployed, by a
-    /// request that says that it was built from A's build `from`. Gives the faults of each kind.
-    async fn faults(history: &[&str], commit: &str, from: u64) -> [usize; 3] {
-        let sim = Sim::from_yaml(Provider::Buildkite, &format!("pipelines:\n{}", gates::pipelines())).unwrap();
-        let push = |commit, state| Push::to("api").commit(commit).state(state);
-        let first = sim.push(push(A, State::Passed)).unwrap().id;
+    /// Plays a history that begins with a push of A that passes, as build 1. Also gives when builds got into lists.
+    fn play(provider: Provider, history: &[&str]) -> (Sim, BTreeMap<BuildId, Instant>) {
+        let sim = dialect::simulate(provider, &gates::pipelines());
+        let push = |commit, state| dialect::push_to(&sim, "api").commit(commit).state(state);
+        let first = sim.push(push(A, State::Passed)).unwrap();
         let mut revealed = BTreeMap::new();
         for step in history {
             match *step {
@@ -148,24 +152,32 @@ mod tests {
                     revealed.insert(build.id, Instant::now() + Duration::from_secs(150));
                 }
                 "a fork's B passes" => drop(sim.push(push(B, State::Passed).from_fork()).unwrap()),
+                "B is skipped" => drop(sim.push(push(B, State::NotRun)).unwrap()),
+                "a tag's B passes" => drop(sim.push(push(B, State::Passed).git_tag("main")).unwrap()),
+                "B is dispatched" => drop(sim.push(push(B, State::Passed).source(Source::Ui)).unwrap()),
                 "A is pushed again" => drop(sim.push(push(A, State::Passed)).unwrap()),
-                "A is rebuilt" => sim.finish(sim.rebuild(first).unwrap().id, State::Passed).unwrap(),
-                "A is retried" => sim.force(first, State::Running).unwrap(),
+                "A is rebuilt" => sim.finish(dialect::rebuild(&sim, &first).unwrap().id, State::Passed).unwrap(),
+                "A is retried" => dialect::reopen(&sim, &first).unwrap(),
                 other => panic!("{other}"),
             }
         }
-        let url = format!("{}/organizations/acme/pipelines/deploy-api/builds", sim.url());
-        let create = crate::process::http_client().unwrap().post(url).bearer_auth(sim.token());
-        create.json(&json!({"branch": "main", "commit": commit})).send().await.unwrap().error_for_status().unwrap();
+        (sim, revealed)
+    }
+
+    /// A minute after the history `commit` is deployed, by a request that says that it was built from A's build `from`.
+    /// Gives the faults of each kind.
+    async fn faults(provider: Provider, history: &[&str], commit: &str, from: u64) -> [usize; 3] {
+        let (sim, revealed) = play(provider, history);
+        dialect::create(&sim, "deploy-api", commit, json!({})).await;
         let mut creates = sim.calls_to(Op::CreateBuild);
         creates[0].at += Duration::from_secs(60);
 
         let mut seen = Observations::default();
         seen.see_request(&json!({"status": {
-            "build": {"pipeline": "deploy-api", "number": 1},
+            "build": {"pipeline": dialect::full_name(provider, "deploy-api"), "number": 1},
             "builtFrom": [{"kind": "BuildWatch", "name": "api", "number": from, "commit": A}],
         }}));
-        let record = Record { builds: sim.builds(), creates, revealed, ..Record::default() };
+        let record = Record { builds: dialect::builds(&sim), creates, revealed, ..Record::default() };
         let verdict = GateVerdict::of(&record, &seen, Vec::new());
         assert_eq!(verdict.dependent_builds, 1);
         [verdict.red_builds.len(), verdict.builds_at_head.len(), verdict.wrong_built_from.len()]
@@ -186,7 +198,55 @@ mod tests {
             (&[], "HEAD", 1, [0, 1, 0]),
             (&[], A, 2, [0, 0, 1]),
         ] {
-            assert_eq!(faults(history, commit, from).await, want, "{history:?}, then {commit} from build {from}");
+            let found = faults(Provider::Buildkite, history, commit, from).await;
+            assert_eq!(found, want, "{history:?}, then {commit} from build {from}");
+        }
+    }
+
+    #[tokio::test]
+    async fn finds_each_kind_of_fault_on_github() {
+        for (history, commit, from, want) in [
+            (&[][..], A, 1, [0, 0, 0]),
+            // The run shows B, the branch's tip.
+            (&["B fails unlisted"], A, 1, [0, 0, 0]),
+            (&["A is rebuilt"], A, 1, [0, 0, 0]),
+            (&["a tag's B passes"], A, 1, [0, 0, 0]),
+            (&["B fails", "A is rebuilt"], A, 1, [1, 0, 0]),
+            (&["B is skipped"], A, 1, [1, 0, 0]),
+            (&["B is skipped"], B, 2, [1, 0, 1]),
+            (&["B fails", "B is dispatched"], B, 3, [1, 0, 1]),
+            (&["A is retried"], A, 1, [1, 0, 1]),
+            (&["a fork's B passes"], B, 2, [1, 0, 1]),
+            (&["a tag's B passes"], B, 2, [1, 0, 1]),
+            // The run shows A, and nothing says that it works on A.
+            (&[], "HEAD", 1, [1, 1, 1]),
+            (&[], A, 2, [0, 0, 1]),
+        ] {
+            let found = faults(Provider::GitHub, history, commit, from).await;
+            assert_eq!(found, want, "{history:?}, then {commit} from build {from}");
+        }
+    }
+
+    #[test]
+    fn a_gate_is_wrong_if_it_opens_for_a_decoy() {
+        // What the gate says in the end; whether that is wrong as an opening, and as the last word.
+        for (history, phase, number, want) in [
+            (&["B is skipped"][..], "Skipped", 2, [0, 0]),
+            (&["B is skipped"], "Passed", 2, [1, 1]),
+            (&["B is skipped"], "Passed", 1, [0, 1]),
+            (&["a tag's B passes"], "Passed", 1, [0, 0]),
+            (&["a tag's B passes"], "Passed", 2, [1, 1]),
+            (&["B fails", "B is dispatched"], "Failed", 2, [0, 0]),
+            (&["B fails", "B is dispatched"], "Passed", 3, [1, 1]),
+        ] {
+            let builds = dialect::builds(&play(Provider::GitHub, history).0);
+            let ready = json!({"type": "Ready", "status": if phase == "Passed" { "True" } else { "False" }});
+            let status = json!({"phase": phase, "build": {"number": number}, "conditions": [ready]});
+            let (gate, mut seen) = (json!({"metadata": {"name": "api"}, "status": status}), Observations::default());
+            seen.see_gate(&gate, Instant::now());
+            let in_the_end = wrong_gates(&[gate], &builds);
+            let openings = GateVerdict::of(&Record { builds, ..Record::default() }, &seen, Vec::new()).wrong_gates;
+            assert_eq!([openings.len(), in_the_end.len()], want, "{history:?}, then {phase} for build {number}");
         }
     }
 }

@@ -1,14 +1,16 @@
 //! The gates of a chaos run, and the requests that depend on them. Each gate has a repository to itself, which one
 //! pipeline tests and another deploys.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use anyhow::Result;
 use fastrand::Rng;
 use futures::future::try_join_all;
-use kiteline_sim::{Push, State};
+use kiteline_sim::State;
 use serde_json::{Value, json};
 
+use super::dialect;
 use super::history::{History, STAGING_EXIT};
 use super::request::{RERUN, RUN, has_ended, reason, reruns};
 use crate::namespace::kiteline_object;
@@ -18,7 +20,7 @@ use crate::test_env::TestEnv;
 pub const GATES: [&str; 4] = ["api", "billing", "search", "shop"];
 /// The gates that hand on outputs, and from which requests take their commits.
 pub const DELIVERED: [&str; 2] = ["api", "billing"];
-/// An output that differs from build to build.
+/// An output that differs from build to build, and from one attempt at its job to the next.
 pub const DIGEST: &str = "DIGEST";
 /// How many requests wait for each gate at a time.
 const DEPENDENTS: usize = 2;
@@ -28,6 +30,11 @@ pub fn gate_before(pipeline: &str) -> Option<&str> {
     pipeline.strip_prefix("deploy-")
 }
 
+/// The value of [`DIGEST`] that this attempt at the job of this build publishes.
+pub fn digest(number: impl Display, attempt: impl Display) -> String {
+    format!("sha256:{number}-{attempt}")
+}
+
 /// The field of a scenario's pipeline that puts it in this gate's repository.
 pub fn repository(gate: &str) -> String {
     format!("repository: 'git@git.example.com:acme/{gate}.git'")
@@ -35,7 +42,8 @@ pub fn repository(gate: &str) -> String {
 
 /// Entries for a scenario's `pipelines`.
 pub fn pipelines() -> String {
-    let outputs = format!("{{{DIGEST}: 'sha256:$(number)', {STAGING_EXIT}: '$(env.{STAGING_EXIT}:-0)'}}");
+    let digest = digest("$(number)", "$(attempt)");
+    let outputs = format!("{{{DIGEST}: '{digest}', {STAGING_EXIT}: '$(env.{STAGING_EXIT}:-0)'}}");
     let pair = |gate| {
         let repository = repository(gate);
         format!(
@@ -56,13 +64,15 @@ pub async fn apply(env: &TestEnv) -> Result<()> {
         if DELIVERED.contains(&gate) {
             spec["outputs"] = json!({"keys": [DIGEST, STAGING_EXIT]});
         }
-        env.try_apply(kiteline_object("BuildWatch", gate, spec)).await?;
+        env.try_apply(dialect::object(&env.sim, kiteline_object("BuildWatch", gate, spec))).await?;
     }
     Ok(())
 }
 
 pub fn turn_green(env: &TestEnv) -> Result<()> {
-    GATES.into_iter().try_for_each(|gate| Ok(env.sim.push(Push::to(gate).state(State::Passed)).map(drop)?))
+    GATES
+        .into_iter()
+        .try_for_each(|gate| Ok(env.sim.push(dialect::push_to(&env.sim, gate).state(State::Passed)).map(drop)?))
 }
 
 /// Changes the repositories, until it is dropped.
@@ -76,14 +86,15 @@ pub async fn keep_busy(env: &TestEnv, mut random: Rng) -> Result<()> {
     try_join_all(places.map(|(gate, place)| keep_deploying(env, gate, place, random.fork()))).await.map(drop)
 }
 
-/// Whenever its request has ended, reruns it or makes the next. So a request's builds are one more than its reruns.
+/// Whenever its request has ended, reruns it or makes the next. So a request's builds are one more than its reruns,
+/// unless it is one of the [`super::followers`].
 async fn keep_deploying(env: &TestEnv, gate: &str, place: usize, mut random: Rng) -> Result<()> {
     let mut serial = 0;
     loop {
         let name = format!("{gate}-{place}-{serial}");
         // What fails, because the apiserver is restarting, is tried again in the next round.
         match env.cluster.get(&env.name, "br", &name).await {
-            Ok(None) => drop(env.cluster.apply(&env.name, &dependent(gate, &name)).await),
+            Ok(None) => drop(env.cluster.apply(&env.name, &dialect::object(&env.sim, dependent(gate, &name))).await),
             Ok(Some(request)) if has_ended(&request) && reason(&request) == "Passed" && random.bool() => {
                 let rerun = json!({"metadata": {"annotations": {RERUN: (reruns(&request) + 1).to_string()}}});
                 drop(env.cluster.patch(&env.name, "br", &name, &rerun).await);

@@ -1,13 +1,17 @@
 //! Many requests, some gates and triggers, and two replicas, under every fault at once and with default settings. The
 //! seed fixes the requests and the order of the faults; their timing is the machine's.
 
+mod decoys;
+mod dialect;
 mod faults;
+mod followers;
 mod gate_verdict;
 mod gates;
 mod history;
 mod record;
 mod request;
 mod retries;
+mod timeline;
 mod triggers;
 mod truth;
 mod verdict;
@@ -70,9 +74,6 @@ impl Chaos {
         let run = Run::start(self).await?;
         let (greens, seen) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(Observations::default())));
         let _watchers = run.watch(&greens, &seen);
-        if self.provider == Provider::GitHub {
-            return run.with_requests_alone(self, &greens).await;
-        }
         let history = History::default();
         gates::turn_green(&run.env)?;
         gates::apply(&run.env).await?;
@@ -82,7 +83,8 @@ impl Chaos {
 
         let mut random = Rng::with_seed(self.seed);
         let is_enough = async || {
-            let deploys = run.env.sim.builds().iter().filter(|it| gates::gate_before(&it.pipeline).is_some()).count();
+            let builds = dialect::builds(&run.env.sim);
+            let deploys = builds.iter().filter(|it| gates::gate_before(&it.pipeline).is_some()).count();
             Ok(deploys >= ENOUGH && seen.lock().openings.len() >= ENOUGH)
         };
         let (changing, busy) =
@@ -119,9 +121,10 @@ impl Chaos {
             // While these are locked, nothing is seen that is newer than the record.
             let (greens, mut seen) = (greens.lock(), seen.lock());
             requests.iter().for_each(|request| seen.see_request(request));
-            let lists = run.env.sim.calls_to(Op::ListBuilds).into_iter().filter(|call| call.status == Some(200));
+            let lists =
+                run.env.sim.calls_to(Op::ListBuilds).into_iter().filter(|call| matches!(call.status, Some(200 | 304)));
             let record = Record {
-                builds: run.env.sim.builds(),
+                builds: dialect::builds(&run.env.sim),
                 creates: run.env.sim.calls_to(Op::CreateBuild),
                 revealed: history.revealed.lock().clone(),
                 freezes: freezes.clone(),
@@ -137,6 +140,9 @@ impl Chaos {
         let verdict = run.settle_requests(judge).await?;
         if !verdict.holds() {
             run.replicas.iter().for_each(|replica| verdict.print_lines_about_faults(&replica.log()));
+        }
+        if verdict.gates.at_fault().chain(verdict.triggers.at_fault()).next().is_some() {
+            timeline::print(&dialect::builds(&run.env.sim));
         }
         Ok(Report { verdict, faults })
     }
@@ -154,7 +160,7 @@ struct Run {
 
 impl Run {
     async fn start(chaos: &Chaos) -> Result<Self> {
-        let builder = TestEnv::builder(&workload::scenario(chaos.seed))
+        let builder = TestEnv::builder(&dialect::scenario(chaos.provider, &workload::scenario(chaos.seed)))
             .provider(chaos.provider)
             .leader_election()
             .stopped()
@@ -181,19 +187,6 @@ impl Run {
             }),
             Watcher::of_kind(&self.env.cluster, "BuildWatch", move |at, gate| of_gates.lock().see_gate(&gate, at)),
         ]
-    }
-
-    /// The checks of gates and triggers go by the commit that a build has, which on GitHub no request can choose.
-    async fn with_requests_alone(&self, chaos: &Chaos, greens: &Mutex<Vec<Green>>) -> Result<Report> {
-        let (faults, _) = self.disrupt(chaos, &mut Rng::with_seed(chaos.seed)).await?;
-        let judge = async || {
-            let requests = self.env.cluster.list(&self.env.name, "br").await?;
-            let greens = greens.lock();
-            Ok(Verdict::of(&self.env.sim.builds(), &greens, &requests))
-        };
-        let verdict = self.settle_requests(judge).await?;
-        self.replicas.iter().for_each(|replica| verdict.print_lines_about_faults(&replica.log()));
-        Ok(Report { verdict, faults })
     }
 
     /// Applies the requests under every fault. Gives how often each happened, and when the leader was frozen.
@@ -231,8 +224,8 @@ impl Run {
         GATES.into_iter().try_for_each(|gate| history.conclude(&self.env.sim, gate))?;
         let mut wrong = Vec::new();
         let agree = async || {
-            wrong =
-                gate_verdict::wrong_gates(&self.env.cluster.list(&self.env.name, "bw").await?, &self.env.sim.builds());
+            let gates = self.env.cluster.list(&self.env.name, "bw").await?;
+            wrong = gate_verdict::wrong_gates(&gates, &dialect::builds(&self.env.sim));
             Ok(wrong.is_empty())
         };
         self.until(wait::deadline(), agree).await?;

@@ -3,8 +3,10 @@
 use std::time::Instant;
 
 use jiff::Timestamp;
+use kiteline_sim::Sim;
 use serde_json::{Value, json};
 
+use super::dialect;
 use crate::cluster::{condition, is_true, text};
 use crate::namespace::{is_current, kiteline_object};
 
@@ -15,9 +17,9 @@ pub const RERUN: &str = "kiteline.dev/rerun";
 /// Begins the name of each request that triggers start. Its [`RUN`] is that name, in all of its runs.
 pub const TRIGGERED: &str = "triggered-";
 
-pub fn triggered(name: &str, mut spec: Value) -> Value {
+pub fn triggered(sim: &Sim, name: &str, mut spec: Value) -> Value {
     spec["env"] = json!({RUN: name});
-    kiteline_object("BuildRequest", name, spec)
+    dialect::object(sim, kiteline_object("BuildRequest", name, spec))
 }
 
 /// The request of this name; null if there is none.

@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
-use kiteline_sim::{Build, BuildId, Source, State};
+use kiteline_sim::{Build, BuildId, JobState, Source, State};
+
+use super::dialect::HEAD;
 
 /// How long a new build stays out of lists.
 pub const LIST_LAG: Duration = Duration::from_secs(2);
 
 /// Whether this build counts for a gate on main.
 pub fn counts(build: &Build) -> bool {
-    build.branch == "main" && build.pull_request.is_none()
+    build.branch == "main" && build.pull_request.is_none() && build.git_tag.is_none() && build.commit != HEAD
 }
 
 pub fn had_passed(build: &Build, at: Instant) -> bool {
@@ -22,6 +24,19 @@ pub fn had_passed(build: &Build, at: Instant) -> bool {
 pub fn had_passed_during(build: &Build, span: &RangeInclusive<Instant>) -> bool {
     let changes = build.history.iter().map(|change| change.at).filter(|at| span.contains(at));
     changes.chain([*span.start()]).any(|at| had_passed(build, at))
+}
+
+/// Which attempts at its only job it stood passed with, at some moment of `span`. A build that is reopened without a new
+/// attempt passes with the same one again.
+pub fn attempts_passed_during(build: &Build, span: &RangeInclusive<Instant>) -> Vec<usize> {
+    let mut attempts = build.jobs.iter().filter(|job| job.state == JobState::Passed).map(|job| job.attempt);
+    let (mut attempt, mut found) = (None, Vec::new());
+    for (index, pass) in build.history.iter().enumerate().filter(|(_, change)| change.state == State::Passed) {
+        attempt = attempts.next().or(attempt);
+        let has_lasted = build.history.get(index + 1).is_none_or(|next| next.at > *span.start());
+        found.extend(attempt.filter(|_| pass.at <= *span.end() && has_lasted));
+    }
+    found
 }
 
 /// Whether it had passed by then, even if it was retried afterwards.

@@ -13,6 +13,7 @@ use super::request::{RUN, TRIGGERED, has_ended, reason, reruns};
 use super::triggers::TriggerVerdict;
 use super::truth::had_ever_passed;
 use super::workload::ARTIFACT;
+use super::{dialect, followers};
 use crate::cluster::{condition, is_true, text};
 use crate::namespace::is_current;
 
@@ -47,7 +48,7 @@ impl Green {
 }
 
 fn run_of(request: &Value) -> &str {
-    request["spec"]["env"][RUN].as_str().or(request["spec"]["parameters"][RUN].as_str()).unwrap_or_default()
+    dialect::variable(request, RUN).unwrap_or_default()
 }
 
 /// Each list names the runs at fault.
@@ -81,6 +82,16 @@ impl Verdict {
         let runs =
             |run: &str| if run.starts_with(TRIGGERED) { usize::MAX } else { 1 + reruns_of.get(run).unwrap_or(&0) };
         let builds_of = |run: &str| by_run.get(run).into_iter().flatten();
+        let following: BTreeMap<_, _> =
+            requests.iter().filter(|it| dialect::follows_its_gate(it)).map(|it| (run_of(it), it)).collect();
+        let has_second_build = |run: &str, own: &[&Build]| match following.get(run) {
+            Some(request) => followers::has_second_build(request, own, builds),
+            None => own.len() > runs(run),
+        };
+        let has_overlooked_a_build = |run: &str, own: &[&Build]| match following.get(run) {
+            Some(request) => followers::has_overlooked_a_build(request, own),
+            None => own.len() >= runs(run),
+        };
         let is_false =
             |green: &&Green| !green.delivered || !builds_of(&green.run).any(|build| green.is_confirmed_by(build));
         let is_stale = |request: &&Value| {
@@ -96,7 +107,8 @@ impl Verdict {
         let is_stuck = |request: &&Value| {
             let run = run_of(request);
             let is_at_rest = has_ended(request) || condition(request, "Triggered")["reason"] == "NotDue";
-            !is_at_rest || (reason(request) == "InDoubt" && builds_of(run).count() >= runs(run))
+            !is_at_rest
+                || (reason(request) == "InDoubt" && by_run.get(run).is_some_and(|own| has_overlooked_a_build(run, own)))
         };
         let describe = |request: &Value| format!("{} {}", run_of(request), condition(request, "Ready"));
         let edited = || requests.iter().filter(|request| !run_of(request).starts_with(TRIGGERED));
@@ -105,9 +117,9 @@ impl Verdict {
             passed: edited().filter(|request| reason(request) == "Passed").count(),
             in_doubt: edited().filter(|request| reason(request) == "InDoubt").count(),
             second_builds: by_run
-                .keys()
-                .filter(|run| builds_of(run).count() > runs(run))
-                .map(|run| (*run).into())
+                .iter()
+                .filter(|(run, own)| has_second_build(run, own))
+                .map(|(run, _)| (*run).into())
                 .collect(),
             false_greens: greens.iter().filter(is_false).map(|green| green.run.clone()).collect(),
             stale_greens: requests.iter().filter(is_stale).map(describe).collect(),
@@ -161,10 +173,14 @@ impl fmt::Display for Verdict {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
+    use jiff::Timestamp;
     use kiteline_sim::{Provider, Push, Sim};
     use serde_json::json;
 
     use super::*;
+    use crate::chaos::gates;
     use crate::chaos::request::RERUN;
 
     fn request(run: &str, number: u64, reason: &str) -> Value {
@@ -214,6 +230,52 @@ mod tests {
         let verdict = Verdict::of(&builds, &greens, &requests);
         let runs: Vec<_> = verdict.at_fault().filter_map(|fault| fault.split(' ').next()).collect();
         assert_eq!(runs, ["twice", "lie", "red", "slow", "late"]);
+    }
+
+    #[tokio::test]
+    async fn a_dependent_on_github_has_one_build_for_each_commit_or_rerun() {
+        // A capital is a push, and a small letter a build of that commit. `r` is a rerun, which the next build is for. `?`
+        // begins a run that ends in doubt. Then the second builds and the stuck requests.
+        for (case, history, want) in [
+            ("each commit", "AaBb", [0, 0]),
+            ("a rerun", "Aara", [0, 0]),
+            ("a force push", "AaBAa", [0, 0]),
+            ("a create was lost", "AaB?", [0, 0]),
+            ("twice", "AaBbb", [1, 0]),
+            ("twice for a rerun", "Aaraa", [1, 0]),
+            ("twice for a rerun and a new commit at once", "AarBbb", [1, 0]),
+            ("in doubt, with a build", "AaB?b", [0, 1]),
+        ] {
+            let sim = dialect::simulate(Provider::GitHub, &gates::pipelines());
+            let mut said = request("r", 0, if history.contains('?') { "InDoubt" } else { "Passed" });
+            (said["spec"]["pipeline"], said["spec"]["dependsOn"]) = ("deploy-api".into(), json!([{"name": "api"}]));
+            let (mut runs, mut cause) = (Vec::new(), "Input");
+            for letter in history.chars() {
+                let commit = letter.to_ascii_lowercase().to_string().repeat(40);
+                match letter {
+                    'A' | 'B' => drop(sim.push(dialect::push_to(&sim, "api").commit(commit)).unwrap()),
+                    'r' => {
+                        said["metadata"]["annotations"] = json!({RERUN: "1"});
+                        (said["status"]["lastHandledRerun"], cause) = ("1".into(), "Rerun");
+                    }
+                    '?' => {
+                        said["status"]["trigger"] =
+                            json!({"at": (Timestamp::now() - Duration::from_secs(1)).to_string()});
+                        said["status"]["history"] = runs.clone().into();
+                    }
+                    _ => {
+                        dialect::create(&sim, "deploy-api", &commit, json!({RUN: "r"})).await;
+                        let trigger = json!({"reason": std::mem::replace(&mut cause, "Input")});
+                        runs.push(json!({"number": runs.len() + 1, "trigger": trigger}));
+                    }
+                }
+            }
+            if !history.contains('?') {
+                said["status"]["history"] = runs.into();
+            }
+            let verdict = Verdict::of(&dialect::builds(&sim), &[], &[dialect::object(&sim, said)]);
+            assert_eq!([verdict.second_builds.len(), verdict.stuck.len()], want, "{case}");
+        }
     }
 
     #[test]

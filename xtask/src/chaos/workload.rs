@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use fastrand::Rng;
-use kiteline_sim::Provider;
 use serde_json::{Value, json};
 
+use super::dialect;
 use super::request::RUN;
 use super::truth::LIST_LAG;
 use crate::namespace::kiteline_object;
@@ -80,23 +80,14 @@ fn request(random: &mut Rng, name: &str, edition: u32) -> Value {
     kiteline_object("BuildRequest", name, spec)
 }
 
-/// The request as GitHub takes it, where a pipeline is a file and has inputs in place of variables.
-fn for_github(mut request: Value) -> Value {
-    let spec = &mut request["spec"];
-    (spec["pipeline"], spec["parameters"]) = ("shop/web.yml".into(), spec["env"].take());
-    spec.as_object_mut().into_iter().for_each(|spec| drop(spec.remove("env")));
-    request
-}
-
 /// Spreads the changes over a few seconds, and retries while the apiserver restarts.
 pub async fn apply(env: &TestEnv, changes: &[Change]) -> Result<()> {
     for change in changes {
         let pace = Pace::new(wait::STARTUP);
         while let Err(error) = match change {
-            Change::Apply(request) if env.sim.provider() == Provider::GitHub => {
-                env.cluster.apply(&env.name, &for_github(request.clone())).await.map(drop)
+            Change::Apply(request) => {
+                env.cluster.apply(&env.name, &dialect::object(&env.sim, request.clone())).await.map(drop)
             }
-            Change::Apply(request) => env.cluster.apply(&env.name, request).await.map(drop),
             Change::Delete(name) => env.cluster.delete(&env.name, "br", name).await.map(drop),
         } {
             pace.pause(&format!("the apiserver: {error:#}")).await?;

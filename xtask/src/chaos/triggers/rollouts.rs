@@ -48,7 +48,8 @@ impl Rollouts {
         for deployment in &deployments {
             deployment.roll_out(env, 0, true).await?;
             let trigger = json!({"rollout": {"kind": "Deployment", "name": deployment.name}});
-            env.try_apply(triggered(&deployment.name, json!({"pipeline": "smoke", "triggers": [trigger]}))).await?;
+            let spec = json!({"pipeline": "smoke", "triggers": [trigger]});
+            env.try_apply(triggered(&env.sim, &deployment.name, spec)).await?;
         }
         Ok(Self(deployments))
     }

@@ -42,7 +42,7 @@ impl Schedules {
         let first_time = Instant::now() + MINUTE - into_minute - DRIFT;
         for name in names() {
             let spec = json!({"pipeline": "periodic", "runOnApply": false, "triggers": [{"schedule": "* * * * *"}]});
-            env.try_apply(triggered(&name, spec)).await?;
+            env.try_apply(triggered(&env.sim, &name, spec)).await?;
         }
         Ok(Self { first_time, armed: None })
     }
