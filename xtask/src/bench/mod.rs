@@ -50,6 +50,7 @@ enum Part {
     Notifications,
     Failover,
     Throughput,
+    Neighbour,
     Mirror,
     Failures,
 }
@@ -72,6 +73,7 @@ pub async fn run(args: Args) -> Result<()> {
             Part::Notifications => notifications::run(&binary, &mut report).await?,
             Part::Failover => failover::run(&binary, &mut report).await?,
             Part::Throughput => throughput::run(&binary, &mut report).await?,
+            Part::Neighbour => throughput::run_beside_a_flood(&binary, &mut report).await?,
             Part::Mirror => mirror::run(&binary, &mut report).await?,
             Part::Failures => failures::run(&binary, &mut report).await?,
         }

@@ -99,6 +99,10 @@ pub async fn run(binary: &Path, report: &mut Report) -> Result<()> {
         let (measure, lags) = (format!("finish to status once those webhooks stop, {kind}"), &outcome.lags_in_silence);
         report.row(&measure, ("6 s", lags.percentile(99) <= MAX_LAG), lags.describe(), String::new());
     }
+    Ok(())
+}
+
+pub async fn run_beside_a_flood(binary: &Path, report: &mut Report) -> Result<()> {
     let (waits, queue) = neighbour(binary).await?;
     let measure = format!("apply to create, while another namespace has {FLOOD} waiting");
     // The first of them waits for the budget twice: to look up its pipeline, and to create its build.
