@@ -5,7 +5,7 @@ use serde_json::json;
 use xtask::cluster::text;
 use xtask::test_env::TestEnv;
 
-const PIPELINES: &str = "pipelines: [{slug: held, steps: [{key: test, hold: true}]}]";
+const PIPELINES: &str = "pipelines: [{slug: held, steps: [{key: test, hold: true}]}, {slug: quick}]";
 
 #[tokio::test]
 async fn a_status_that_goes_back_to_before_its_create_finds_the_build_and_makes_no_second() {
@@ -15,13 +15,24 @@ async fn a_status_that_goes_back_to_before_its_create_finds_the_build_and_makes_
     env.phase("first", "Running").await;
     env.request("second", "{pipeline: held, concurrency: {group: deploy}}").await;
     env.reason("second", "Queued").await;
+    env.request("edited", "{pipeline: quick, suspend: true}").await;
     // A build that is hardly newer than its object could be that of an earlier one.
     env.stays("second", "Pending").await;
     env.plane.back_up_etcd().unwrap();
 
-    env.sim.release(env.sim.builds()[0].id).unwrap();
+    env.sim.release(env.sim.builds_of("held")[0].id).unwrap();
     env.phase("first", "Passed").await;
     env.phase("second", "Running").await;
+    let edit = async |version: &str| {
+        env.patch("edited", json!({"spec": {"suspend": false, "runKey": version}})).await;
+    };
+    let passes_with = async |number: u64| {
+        env.until("edited", |it| it["status"]["phase"] == "Passed" && it["status"]["build"]["number"] == number).await;
+    };
+    for (version, number) in [("a", 1), ("b", 2), ("c", 3)] {
+        edit(version).await;
+        passes_with(number).await;
+    }
     // As in a real cluster, the restored versions are far behind.
     for count in 0..50 {
         env.annotate("first", "example.com/count", &count.to_string()).await;
@@ -30,7 +41,14 @@ async fn a_status_that_goes_back_to_before_its_create_finds_the_build_and_makes_
     env.plane.restore_etcd().await.unwrap();
     env.phase("first", "Passed").await;
     assert_eq!(env.phase("second", "Running").await["status"]["build"]["number"], 2);
-    env.sim.end_step(env.sim.builds()[1].id, "test", 1).unwrap();
+    // What has been replaced since is not green, the newest spec is, and a rollback is a new build.
+    edit("a").await;
+    assert!(env.reason("edited", "InDoubt").await.contains("has gone back"));
+    for (version, number) in [("c", 3), ("b", 4)] {
+        edit(version).await;
+        passes_with(number).await;
+    }
+    env.sim.end_step(env.sim.builds_of("held")[1].id, "test", 1).unwrap();
     env.phase("second", "Failed").await;
     env.annotate("first", "kiteline.dev/rerun", "again").await;
     env.until("first", |it| it["status"]["build"]["number"] == 3).await;
@@ -42,9 +60,9 @@ async fn a_status_that_goes_back_to_before_its_create_finds_the_build_and_makes_
     assert_eq!(env.phase("second", "Failed").await["status"]["build"]["number"], 2);
     env.annotate("first", "kiteline.dev/rerun", "again").await;
     env.until("first", |it| it["status"]["build"]["number"] == 3).await;
-    assert_eq!(env.sim.count(Op::CreateBuild), 3);
+    assert_eq!(env.sim.count(Op::CreateBuild), 3 + 4);
     env.annotate("second", "kiteline.dev/rerun", "now").await;
-    env.sim.release(env.sim.builds()[2].id).unwrap();
+    env.sim.release(env.sim.builds_of("held")[2].id).unwrap();
     env.until("second", |it| it["status"]["build"]["number"] == 4).await;
 }
 

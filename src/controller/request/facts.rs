@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::back_off::Failed;
 use super::dependency::{Dependency, GateBehind};
+use super::sent::Sent;
 use super::source::Source;
 use super::workload::Rollout;
 use crate::admission::Standing;
@@ -57,6 +58,7 @@ pub(super) struct Facts<'a> {
     pub retry_suspected_at: Option<Instant>,
     /// What this process knows of the intent in the status.
     pub create: Option<Create>,
+    pub sent: Sent,
     /// The last create was refused, and the next has to wait this long.
     pub hold_off: Option<(provider::Error, Duration)>,
     /// The CRD did not take the last status that had to be stored whole.

@@ -76,6 +76,7 @@ pub(super) fn gather<'a>(context: &Context, key: &'a Key, object: &'a BuildReque
         unseen_because,
         retry_suspected_at: state.ended_on.as_ref().and_then(|connection| connection.tracker.suspected_at(key)),
         create: state.creates.knowledge(status.and_then(intent_of).map(|intent| &*intent.marker)),
+        sent: state.sent.clone(),
         hold_off: state.creates.hold_off(),
         outdated_crd: None,
     }

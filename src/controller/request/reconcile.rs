@@ -65,7 +65,7 @@ impl Reconciler for Requests {
         let is_first = object.status.as_ref().is_none_or(|status| status.run.is_none());
         let failed = is_first.then(|| self.failures.lock().of(key, fingerprint::of_spec(&object.spec))).flatten();
         let mut facts = Facts { outdated_crd, failed, ..gather(&self.context, key, object, state) };
-        let (Decision { mut status, write, finalizer, delete, events, mut action }, mut tasks) = loop {
+        let (Decision { mut status, write, finalizer, delete, events, action }, mut tasks) = loop {
             facts.standing = self.ledger.lock().standing(key);
             let mut tasks = running.snapshot();
             let decision = decide(&facts, &mut tasks);
@@ -79,9 +79,6 @@ impl Reconciler for Requests {
         };
 
         state.sent.note(object.status.as_ref(), &status);
-        if action.launch.take_if(|_| state.sent.recall(&mut status)).is_some() {
-            tracing::warn!("the status has lost a create that was sent; looking for its build");
-        }
         if let Some(stamp) = action.launch.as_ref().and_then(|launch| launch.build.stamp.as_ref()) {
             // If the write fails, what was read for this create is stale by the next try. The last run's results still count.
             running.clear(|task| task.is::<ProviderCall<Mirror>>() || task.is::<ProviderCall<Annotate>>());

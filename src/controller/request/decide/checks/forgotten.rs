@@ -1,5 +1,5 @@
-//! Whether an earlier process has made the wanted build already, and a restore of etcd has taken the status back to before
-//! that. For the creates of this process, `request/sent.rs` does the same from memory.
+//! Whether the wanted build has been made already, and a restore of etcd has taken the status back to before that. This
+//! process remembers its own creates (`request/sent.rs`). Those of an earlier process are found in the pipeline's list.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -8,6 +8,7 @@ use super::hold::{self, Hold};
 use crate::api::{BuildRequestStatus, CauseKind, Intent, Problem, Reason};
 use crate::controller::connection::EarlierBuild;
 use crate::controller::request::decide::demand;
+use crate::controller::request::sent::{Attempt, Lost};
 use crate::controller::request::tasks::ListEarlier;
 use crate::controller::runtime::Summary;
 use crate::controller::tasks::Tasks;
@@ -17,7 +18,26 @@ use crate::provider::Stamp;
 const SLACK: SignedDuration = SignedDuration::from_secs(2);
 
 /// The intent of that create. Nothing is sent for it: the search for a create in doubt finds its build.
-pub fn intent(wanted: &Wanted, tasks: &mut Tasks) -> Result<Option<Intent>, Hold> {
+pub fn intent(wanted: &Wanted, attempt: Attempt, tasks: &mut Tasks) -> Result<Option<Intent>, Hold> {
+    let facts = wanted.request.facts;
+    match facts.sent.lost(facts.object.status.as_ref(), attempt) {
+        Lost::Wanted(intent) => Ok(Some(intent.clone())),
+        Lost::Nothing => of_earlier_process(wanted, tasks),
+        Lost::Others if of_earlier_process(wanted, tasks)?.is_none() => Ok(None),
+        Lost::Others | Lost::Replaced => Err(replaced("a build, and another spec or rerun a later one")),
+    }
+}
+
+/// To follow the old build would be green for what has since been replaced, and to create one would be a second build.
+fn replaced(builds: &str) -> Hold {
+    let message = format!(
+        "The status has gone back, as when etcd is restored: this spec has had {builds}. Apply the newest spec again, or \
+         set the annotation kiteline.dev/rerun to build this one anew"
+    );
+    Hold::stalled(Problem::new(Reason::InDoubt, message))
+}
+
+fn of_earlier_process(wanted: &Wanted, tasks: &mut Tasks) -> Result<Option<Intent>, Hold> {
     let (request, account, pipeline) = (wanted.request, wanted.target.account, &wanted.target.pipeline.name);
     let Some(object_created_at) = request.meta().creation_timestamp.as_ref().map(|time| time.0) else {
         return Ok(None);
@@ -72,12 +92,7 @@ fn choose(
         if newest == number {
             return Ok(Some((stamp.marker.clone(), build.created_at)));
         }
-        // To follow it would be green for what has since been replaced, and to create one would be a second build.
-        let message = format!(
-            "The status has gone back, as when etcd is restored: this spec has had build {number}, and another one build \
-             {newest} since. Apply the newest spec again, or set the annotation kiteline.dev/rerun to build this one anew"
-        );
-        return Err(Hold::stalled(Problem::new(Reason::InDoubt, message)));
+        return Err(replaced(&format!("build {number}, and another spec or rerun build {newest}")));
     }
     Ok(None)
 }

@@ -14,6 +14,7 @@ use crate::controller::request::decide::sources::Taking;
 use crate::controller::request::decide::step::{Found, NewRun, Step, Wait, WaitsFor};
 use crate::controller::request::decide::{dependencies, lifetime, sources, stop};
 use crate::controller::request::fingerprint;
+use crate::controller::request::sent::Attempt;
 use crate::controller::runtime::Summary;
 use crate::controller::tasks::{Fetch, Tasks};
 use crate::followup::Delay;
@@ -123,7 +124,7 @@ fn rebuild(request: Request, tasks: &mut Tasks) -> Step {
 fn create(
     request: Request,
     wanted: &Wanted,
-    run: impl FnOnce(&[Option<String>]) -> Option<NewRun>,
+    run: impl Fn(&[Option<String>]) -> Option<NewRun>,
     tasks: &mut Tasks,
 ) -> Result<Step, Hold> {
     let account = wanted.target.account;
@@ -136,8 +137,13 @@ fn create(
     {
         return Ok(Step::Look { build, is_fresh: true });
     }
-    if let Some(intent) = checks::forgotten_intent(wanted, tasks)? {
-        return Ok(Step::Create { run: run(&wanted.read_config_maps(tasks)?), intent, launch: None });
+    let new = run(&wanted.read_config_maps(tasks)?);
+    let attempt = match &new {
+        Some(new) => Attempt::new(Some(new.number), Some(&new.run), Some(&new.cause), &new.built_from, request.status),
+        None => Attempt::of(request.status),
+    };
+    if let Some(intent) = checks::forgotten_intent(wanted, attempt, tasks)? {
+        return Ok(Step::Create { run: new, intent, launch: None });
     }
     let (marker, from_config_maps, launch) = checks::launch(request, wanted, tasks)?;
     let intent = Intent { marker, pipeline: launch.build.pipeline.clone(), at: account.now };

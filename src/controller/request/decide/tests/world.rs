@@ -286,6 +286,7 @@ impl World {
             standing: self.standing.clone(),
             seen: self.process.seen.clone(),
             unseen_because: None,
+            sent: Default::default(),
             retry_suspected_at: self.process.ended.as_ref().and_then(|(_, suspected_at)| *suspected_at),
             outdated_crd: self.outdated_crd.clone(),
             hold_off: self
