@@ -33,7 +33,7 @@ use crate::transport::{Claim, Class};
 const MAX_PAGES: u32 = 20;
 /// Each new build changes every page, so a page is read only if it is likely to spare this many reads of stragglers.
 const WORTH_A_PAGE: usize = 4;
-/// The most stragglers that one poll reads. More take turns.
+/// The most stragglers that one poll reads, and the most hinted builds. More take turns.
 const MAX_STRAGGLERS: usize = 10;
 /// Poll intervals between two reads of an ended run's build, if there are few.
 const ENDED_EVERY: u32 = 12;
@@ -49,6 +49,8 @@ struct Poll {
     unseen: Vec<BuildRef>,
     /// The ids of other builds that may have changed, and that it has not seen yet.
     hinted: BTreeSet<String>,
+    /// Whether the list goes on after the last page that it has read.
+    has_unread_pages: bool,
 }
 
 /// Whether to read the page after one whose builds were created from `oldest` to `newest`, for the sake of `unseen`.
@@ -116,7 +118,16 @@ impl TrackerState {
             let watched: Vec<_> = scopes.cloned().collect::<HashSet<_>>().into_iter().collect();
             let mut hinted = std::mem::take(&mut repository.hinted);
             hinted.retain(|id| !watched.is_empty() && !ids.contains(id));
-            polls.push(Poll { repository: name, pass, follows_a_gap: gap.is_some(), watched, unseen, hinted });
+            let follows_a_gap = gap.is_some();
+            polls.push(Poll {
+                repository: name,
+                pass,
+                follows_a_gap,
+                watched,
+                unseen,
+                hinted,
+                has_unread_pages: false,
+            });
         }
         polls
     }
@@ -133,7 +144,7 @@ impl TrackerState {
         builds.into_iter().for_each(|build| self.observe(build, source, now));
     }
 
-    /// Those of the poll's unseen builds whose turn it is, and the hinted ones.
+    /// Those of the poll's unseen and hinted builds whose turn it is.
     fn stragglers(&mut self, poll: &mut Poll, now: Instant) -> Vec<BuildRef> {
         // One that has stopped to wait for a maintainer may do so for weeks, and there may be hundreds.
         let has_stopped = |build: &mut BuildRef| {
@@ -148,7 +159,7 @@ impl TrackerState {
         poll.unseen.retain(|build| build.created_second.is_none_or(|created| created < listed_by));
         let seen_at = &self.repositories().by_name.entry(poll.repository.clone()).or_default().seen_at;
         poll.unseen.sort_by_key(|build| seen_at.get(&build.id).copied());
-        let hinted = std::mem::take(&mut poll.hinted).into_iter().map(|id| BuildRef {
+        let hinted = std::iter::from_fn(|| poll.hinted.pop_first()).take(MAX_STRAGGLERS).map(|id| BuildRef {
             id,
             pipeline: poll.repository.clone(),
             number: 0,
@@ -181,7 +192,7 @@ impl TrackerState {
         let is_first = repository.sweep.done.is_none();
         let (has_trouble_changed, has_missed_builds) = match outcome {
             Ok((pages, is_whole)) => {
-                repository.failures = 0;
+                (repository.failures, repository.has_unread_pages) = (0, poll.has_unread_pages);
                 (repository.sweep.end(pass, *pages, &clock), poll.follows_a_gap || !is_whole)
             }
             Err(error) => {
@@ -210,6 +221,7 @@ impl TrackerState {
     fn end_poll(&mut self, poll: &Poll) {
         let repository = self.repositories().by_name.entry(poll.repository.clone()).or_default();
         repository.is_under_way = false;
+        poll.hinted.iter().for_each(|id| repository.hint(id.clone()));
         let seen_at = poll.unseen.iter().map(|build| repository.seen_at.get(&build.id).copied());
         let began = seen_at.chain([Some(poll.pass.began)]).min().flatten();
         let Some(began) = began.filter(|_| repository.failures == 0) else { return };
@@ -283,11 +295,8 @@ impl Shared {
             self.take_poll_turn().await;
             let Polled { builds, more_before } =
                 self.provider.poll(claim, &poll.repository, number, &poll.watched).await?;
-            self.update(|state, now| {
-                state.repositories().by_name.entry(poll.repository.clone()).or_default().has_unread_pages =
-                    more_before.is_some();
-                state.take_polled(poll, builds, Source::List, now)
-            });
+            poll.has_unread_pages = more_before.is_some();
+            self.update(|state, now| state.take_polled(poll, builds, Source::List, now));
             let Some((oldest, newest)) = more_before else { return Ok((number, true)) };
             is_whole = oldest < poll.pass.since;
             if is_whole && !is_next_page_worth_it(&poll.unseen, oldest, newest) {

@@ -14,8 +14,8 @@ const SHORTEST_GAP: Duration = Duration::from_secs(1);
 /// Polls cost no budget, but a provider limits them too. This makes 750 a minute.
 const REQUEST_GAP: Duration = Duration::from_millis(80);
 const BURST: u32 = 10;
-/// Each hint can cost a request.
-const MAX_HINTS: usize = 20;
+/// The most builds of one repository that wait to be read because of a hint.
+const MAX_HINTS: usize = 1_000;
 
 #[derive(Default)]
 pub(super) struct Repositories {
@@ -42,7 +42,7 @@ pub(super) struct Repository {
     pub failures: u32,
     /// By id, when each build that is waited on was last seen.
     pub seen_at: HashMap<String, Instant>,
-    /// The ids of builds that are said to have changed, for the next poll.
+    /// The ids of builds that are said to have changed, for the next polls.
     pub hinted: BTreeSet<String>,
     /// Whether its list goes on beyond what the latest poll read.
     pub has_unread_pages: bool,

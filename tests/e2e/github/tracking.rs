@@ -96,6 +96,23 @@ async fn a_watch_finds_a_run_far_down_the_list_and_hears_when_it_runs_again() {
 }
 
 #[tokio::test]
+async fn an_observer_hears_of_more_reruns_than_one_poll_reads() {
+    let scenario = "
+        settings: {max_page_size: 30}
+        pipelines: [{slug: web/rare.yml, steps: [{hold: true}]}, {slug: web/noise.yml}]";
+    let env = github(scenario).start().await;
+    let sim = &env.sim;
+    let old: Vec<_> = (0..25).map(|_| sim.push(Push::to("web/rare.yml").state(State::Failed)).unwrap()).collect();
+    (0..30).for_each(|_| drop(sim.push(Push::to("web/noise.yml")).unwrap()));
+    sim.configure(|settings| settings.clock_skew = jiff::SignedDuration::from_mins(5));
+    (0..30).for_each(|_| drop(sim.push(Push::to("web/noise.yml")).unwrap()));
+    env.watch("all", "{pipeline: web/rare.yml, mode: Observe}").await;
+    env.until("bw/all", |it| it["status"]["active"] == 0).await;
+    old.iter().for_each(|run| sim.rerun(run.id).unwrap());
+    env.until("bw/all", |it| it["status"]["active"] == old.len()).await;
+}
+
+#[tokio::test]
 async fn a_signed_delivery_brings_a_run_without_waiting_for_a_poll() {
     let scenario =
         "{pipelines: [{slug: web, steps: [{key: test, hold: true}]}], builds: [{pipeline: web, state: passed}]}";
