@@ -8,7 +8,7 @@ use strum::VariantArray;
 use super::Provider;
 use super::azure::AzureDevOps;
 use super::buildkite::Buildkite;
-use super::github::GitHub;
+use super::github::{GitHub, short_glob};
 use crate::api::{ConnectionSpec, SecretKeyRef, WorkloadIdentity};
 use crate::transport::{Credentials, Settings};
 use crate::{azure, buildkite, github};
@@ -177,6 +177,14 @@ impl Destination {
         }
     }
 
+    /// A glob of pipelines as a person has typed it, in the form that matches their canonical names.
+    pub fn pipeline_glob(&self, typed: &str) -> String {
+        match self.kind {
+            ProviderKind::Buildkite | ProviderKind::AzureDevOps => typed.into(),
+            ProviderKind::GitHub => short_glob(&self.organization, typed),
+        }
+    }
+
     /// Makes the client and its adapter, and sends nothing. The caller has checked that the credentials may go to this
     /// address. With an `identity`, `token` is unused.
     pub fn connect(&self, token: Credentials, settings: Settings) -> Result<Arc<dyn Provider>, String> {
@@ -265,6 +273,17 @@ mod tests {
                 refusal.starts_with("set exactly one of spec.buildkite, spec.azureDevOps, spec.github"),
                 "{refusal}"
             );
+        }
+    }
+
+    #[test]
+    fn a_glob_of_workflows_may_have_the_owner_and_the_folder() {
+        let account = Destination::new(ProviderKind::GitHub, "https://ci.test", "acme", None);
+        for typed in ["web/*", "Acme/web/*", "web/.github/workflows/*", " acme/web/.github/workflows/*\n"] {
+            assert_eq!(account.pipeline_glob(typed), "web/*", "{typed}");
+        }
+        for typed in ["*", "acme/*", "other/web/*", "{web/a.yml,api/b.yml}"] {
+            assert_eq!(account.pipeline_glob(typed), typed);
         }
     }
 

@@ -165,11 +165,12 @@ impl Registry {
     ) -> Result<Arc<Connection>, Problem> {
         let target = Target::of(&spec)?;
         target.check(&self.common.settings.allowed_urls, is_shared(key))?;
+        let access = access.map(|rules| Access::new(&key.name, &target.spell(rules)));
         let connection = match known.filter(|known| known.target == target) {
             Some(known) => known,
             None => Arc::new(Connection::new(&self.common, key, target, self.new_state(key, &spec))?),
         };
-        connection.configure(spec, access.map(|rules| Access::new(&key.name, &rules)), same_object);
+        connection.configure(spec, access, same_object);
         Ok(connection)
     }
 

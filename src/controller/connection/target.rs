@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use url::Url;
 
-use crate::api::{ConnectionSpec, Problem, Reason};
+use crate::api::{AccessRule, ConnectionSpec, Problem, Reason};
 use crate::provider::{Destination, Provider};
 use crate::transport::{AllowedUrls, Credentials, Owner, Settings};
 
@@ -36,6 +36,14 @@ impl Target {
 
     pub fn name(&self) -> String {
         self.destination.name()
+    }
+
+    /// `rules`, with their pipelines spelt as this account's are. One that matched nothing could lift a barrier.
+    pub fn spell(&self, mut rules: Vec<AccessRule>) -> Vec<AccessRule> {
+        for glob in rules.iter_mut().flat_map(|rule| &mut rule.pipelines) {
+            *glob = self.destination.pipeline_glob(glob);
+        }
+        rules
     }
 
     /// Names the owner of a rate limit. The name has the address, so that no other server can claim the same owner.

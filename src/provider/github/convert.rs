@@ -94,6 +94,11 @@ pub(super) fn parse_name<'a>(owner: &str, typed: &'a str) -> Result<(&'a str, &'
     }
 }
 
+/// A glob of pipelines without the owner and the folder, which a canonical name does not have.
+pub(crate) fn short_glob(owner: &str, typed: &str) -> String {
+    parse_name(owner, typed).map_or_else(|_| typed.into(), |(repository, file)| format!("{repository}/{file}"))
+}
+
 /// The repository and the file in a pipeline's canonical name.
 pub(super) fn split(pipeline: &str) -> (&str, &str) {
     pipeline.split_once('/').unwrap_or((pipeline, ""))

@@ -18,6 +18,7 @@ use tokio::time::Instant;
 
 pub(crate) use self::adapter::GitHub;
 use self::adapter::address;
+pub(super) use self::convert::short_glob;
 use super::{
     Account, Annotation, Approver, Artifact, BadDelivery, Body, Build, BuildRef, Capabilities, CreateBuild, Delivery,
     Error, ErrorKind, Fields, Inputs, Job, JobState, News, Page, PageToken, Pipeline, Polled, Provider, Query, Result,

@@ -63,8 +63,9 @@ async fn the_manuals_example_passes_as_an_app_and_what_cannot_be_done_is_refused
     assert!(env.reason("misspelt", "PipelineNotFound").await.contains("workflow deplyo.yml in acme/web"));
     assert_eq!(env.sim.build_count(), 1);
 
-    env.patch("cbc/default", json!({"spec": {"access": [{"namespaces": ["*"], "allow": ["Create", "Approve"]}]}}))
-        .await;
+    let pipelines = ["acme/web/.github/workflows/guarded.*"];
+    let rule = json!({"namespaces": ["*"], "pipelines": pipelines, "allow": ["Create", "Approve"]});
+    env.patch("cbc/default", json!({"spec": {"access": [rule]}})).await;
     env.request("guarded", "{pipeline: web/guarded.yml, approvals: [{step: production, always: true}]}").await;
     assert!(env.reason("guarded", "ApprovalRefused").await.contains("which an app cannot be"));
 
