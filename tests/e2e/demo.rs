@@ -51,6 +51,7 @@ async fn the_tour_of_github_deploys_once_and_its_suggestions_work() {
     assert!(env.kiteline(["status", "web-deploy"]).await.ok().contains("web/deploy.yml"));
     let logs = env.kiteline(["logs", "web-deploy"]).await;
     assert!(logs.stdout.contains("deployed"), "{}", logs.stderr);
+    env.kiteline(["check"]).await.ok();
 }
 
 #[tokio::test]

@@ -78,7 +78,9 @@ impl Options {
 impl Plan {
     /// Fails if an object does not get where it should.
     pub async fn show(self, kiteline: &Path, screen: &mut Screen<'_>) -> Result<Demo> {
-        let builder = |scenario: &str| -> Builder { TestEnv::builder(scenario).binary(kiteline).namespace("default") };
+        let builder = |scenario: &str| -> Builder {
+            TestEnv::builder(scenario).binary(kiteline).namespace("default").leader_election()
+        };
         match (self.0, self.1) {
             (Some(build), _) => build.show(builder(""), screen).await,
             (None, Simulated::Github) => github::show(builder(github::SCENARIO), screen).await,
