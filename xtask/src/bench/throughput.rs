@@ -16,7 +16,9 @@ use xtask::test_env::WEBHOOK_SECRET;
 use super::env::{BenchEnv, names, plain};
 use super::report::{NO_TARGET, Report, Samples, time};
 
-const WARM_UP: Duration = Duration::from_secs(60);
+/// Ends in the middle of a window of the budget. A third of a window's requests go at its start, and a measurement that
+/// began or ended there would gain or lose them by chance.
+const WARM_UP: Duration = Duration::from_secs(90);
 /// Ten windows of requests, and two of points.
 const MEASURED: Duration = Duration::from_secs(600);
 /// How long a run with webhooks goes on after they have stopped.

@@ -123,6 +123,7 @@ fn a_bad_schedule_is_named() {
         ("schedule: nightly", "spec.triggers[1].schedule"),
         ("schedule: '0 0 30 2 *'", "spec.triggers[1].schedule"),
         ("schedule: '@daily', timeZone: CEST", "spec.triggers[1].timeZone"),
+        ("schedule: '@daily', timeZone: Etc/Unknown", "spec.triggers[1].timeZone"),
     ] {
         let mut world = applied("01-10T12:00", &format!("triggers: [{{schedule: '@daily'}}, {{{trigger}}}]"));
         assert!(world.expect("Pending/InvalidSpec!", 0).status().conditions[0].message.starts_with(field), "{trigger}");
