@@ -179,7 +179,15 @@ impl Filter for Selection {
     }
 
     fn left_out(&self, build: &Build) -> Option<&'static str> {
+        let as_if_of_a_branch = |tag: &str| self.covers(&Build { branch: tag.into(), ..build.clone() });
         let source = match build.origin {
+            BuildSource::Tag
+                if self.spec.branch.is_some()
+                    && !self.covers(build)
+                    && build.branch.strip_prefix("refs/tags/").is_some_and(as_if_of_a_branch) =>
+            {
+                "tags, unless spec.branch begins with refs/tags/"
+            }
             _ if !self.covers(build) || !self.is_gated_branch(&build.branch) => return None,
             _ if self.is_of_a_dependent(build) => "requests that depend on this watch",
             BuildSource::Push => "Push",
@@ -198,6 +206,10 @@ impl Filter for Selection {
             && (build.origin != BuildSource::Fork || self.spec.mode == WatchMode::Gate)
             && self.is_gated_branch(&build.branch)
             && !self.is_of_a_dependent(build)
+    }
+
+    fn counts_pushes(&self) -> bool {
+        self.spec.takes(BuildSource::Push, WatchMode::Gate)
     }
 
     fn passes(&self, build: &Build) -> bool {

@@ -143,6 +143,11 @@ pub(crate) trait Provider: Send + Sync {
     /// request.
     async fn confirm(&self, claim: &Claim, build: Build) -> Result<Build>;
 
+    /// [`Build::is_off_branch`] as it is now. Without a request where that never changes.
+    async fn is_off_branch(&self, _claim: &Claim, build: &Build) -> Result<bool> {
+        Ok(build.is_off_branch)
+    }
+
     /// The build's jobs and approvals in the pipeline's order, without the attempts that retries have replaced.
     async fn jobs(&self, claim: &Claim, build: &BuildRef) -> Result<Vec<Job>>;
 

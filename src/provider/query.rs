@@ -1,5 +1,7 @@
 //! Listing and searching builds.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 
 use super::{Build, Fields, State};
@@ -85,6 +87,8 @@ pub(crate) struct Page {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Polled {
     pub builds: Vec<Build>,
+    /// The watched scopes of which a build has been left out, since it cannot be read.
+    pub incomplete: HashSet<Query>,
     /// When its oldest and its newest row were created, those that are left out included. None on the last page.
     pub more_before: Option<(Timestamp, Timestamp)>,
 }

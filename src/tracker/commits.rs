@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::staleness::is_over;
+use crate::api::BuildSource;
 use crate::provider::{Build, State};
 
 /// The builds that matter to a watch. Each number is an index into its builds.
@@ -29,6 +30,17 @@ impl Standing {
     /// The build that a gate shows.
     pub fn deciding(&self) -> Option<usize> {
         self.obstacle.or(self.head)
+    }
+
+    /// What holds although the last push may be missing from `builds`. A commit that somebody chose to build could then be
+    /// older than that push, or of no branch at all.
+    pub fn without_chosen_commits(self, builds: &[&Build]) -> Self {
+        let is_chosen = |at: Option<usize>| at.is_some_and(|at| builds[at].origin == BuildSource::Manual);
+        match (is_chosen(self.anchor), is_chosen(self.last_passed_anchor)) {
+            (true, _) => Self::default(),
+            (false, true) => Self { last_passed: None, last_passed_anchor: None, ..self },
+            (false, false) => self,
+        }
     }
 }
 

@@ -48,6 +48,8 @@ pub(crate) struct View {
     pub trouble: Option<String>,
     /// Set if there was no match among the builds back to this time, and older ones were not looked at.
     pub horizon: Option<Timestamp>,
+    /// The last push may be before that time, so that a build of a chosen commit cannot be placed.
+    pub may_lack_a_push: bool,
     /// How many matching builds have not ended.
     pub active: usize,
     /// How many finishes wait to be taken.
@@ -184,7 +186,7 @@ impl Feed {
     pub fn choose(&mut self) -> bool {
         let outline = |recent: &Recent| {
             let builds = [&recent.chosen.deciding, &recent.chosen.last_passed];
-            builds.map(|build| build.as_deref().map(|build| (Finish::of(build), build.state)))
+            builds.map(|build| build.as_deref().map(|build| (Finish::of(build), build.state, build.is_off_branch)))
         };
         let (before, filter) = (outline(&self.recent), &self.selector.filter);
         let by_pipeline = self.selector.scope.pipeline.is_none();
@@ -292,17 +294,23 @@ impl Feed {
         looks
     }
 
+    /// False for a watch of one commit, one build or many pipelines.
+    fn orders_commits(&self) -> bool {
+        let Selector { scope, number, .. } = &self.selector;
+        scope.commit.is_none() && number.is_none() && scope.pipeline.is_some()
+    }
+
+    /// Whether the last push, if there is one, tells which commit the watch speaks for.
+    pub fn needs_a_push(&self) -> bool {
+        self.orders_commits() && self.selector.filter.counts_pushes()
+    }
+
     /// Takes a matching build from a survey, which goes from new to old. True if it has to be confirmed first.
     pub fn surveyed(&mut self, build: &Build) -> bool {
-        let Selector { scope, number, filter, .. } = &self.selector;
-        // The survey must reach the last push, since any later build may be of an older commit. A watch of one commit,
-        // one build or many pipelines needs no push.
-        let is_enough = (build.is_push && filter.counts(build))
-            || scope.commit.is_some()
-            || number.is_some()
-            || scope.pipeline.is_none();
-        if is_enough {
+        // The survey must reach the last push, since any later build may be of an older commit.
+        if (build.is_push && self.selector.filter.counts(build)) || !self.orders_commits() {
             (self.survey, self.survey_trouble) = (SurveyState::Done, None);
+            self.recent.set_may_lack_a_push(false);
         }
         self.has_survey_matched = true;
         let pipeline = &build.reference.pipeline;

@@ -370,5 +370,6 @@ fn shown(build: &Build) -> impl PartialEq {
         finished_at,
         &build.approvals_mark,
         &build.meta_data,
+        build.is_off_branch,
     )
 }

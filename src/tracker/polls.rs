@@ -19,7 +19,7 @@ use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::feed::Feed;
+use super::feed::{Feed, SurveyState};
 use super::repositories::{Repositories, of_scope};
 use super::shared::Shared;
 use super::staleness::Source;
@@ -142,6 +142,12 @@ impl TrackerState {
         let seen = poll.unseen.extract_if(.., |build| ids.contains(&build.id)).map(|build| (build.id, poll.pass.began));
         all.by_name.entry(poll.repository.clone()).or_default().seen_at.extend(seen);
         builds.into_iter().for_each(|build| self.observe(build, source, now));
+    }
+
+    /// For watches that a poll could not show all of their builds. A survey fails in the same way, and tells them why.
+    fn survey_again(&mut self, scopes: &HashSet<Query>, now: Instant) {
+        let surveyed = self.feeds.values_mut().filter(|feed| feed.survey == SurveyState::Done);
+        surveyed.filter(|feed| scopes.contains(&feed.selector.scope)).for_each(|feed| feed.resurvey(now));
     }
 
     /// Those of the poll's unseen and hinted builds whose turn it is.
@@ -293,10 +299,13 @@ impl Shared {
         let mut is_whole = false;
         for number in 1..=MAX_PAGES {
             self.take_poll_turn().await;
-            let Polled { builds, more_before } =
+            let Polled { builds, incomplete, more_before } =
                 self.provider.poll(claim, &poll.repository, number, &poll.watched).await?;
             poll.has_unread_pages = more_before.is_some();
-            self.update(|state, now| state.take_polled(poll, builds, Source::List, now));
+            self.update(|state, now| {
+                state.survey_again(&incomplete, now);
+                state.take_polled(poll, builds, Source::List, now);
+            });
             let Some((oldest, newest)) = more_before else { return Ok((number, true)) };
             is_whole = oldest < poll.pass.since;
             if is_whole && !is_next_page_worth_it(&poll.unseen, oldest, newest) {

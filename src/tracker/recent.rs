@@ -35,6 +35,8 @@ pub(super) struct Recent {
     /// Set if builds before this position may be missing. No build from before it is added, since a newer build of its
     /// commit could be among the missing.
     floor: Option<Position>,
+    /// The list was cut off before it showed a push, or enough builds to take it that there is none.
+    may_lack_a_push: bool,
     pub chosen: Chosen,
     /// Whether `chosen` has to be worked out anew.
     pub has_changed: bool,
@@ -63,6 +65,14 @@ impl Recent {
 
     pub fn floor(&self) -> Option<Timestamp> {
         self.floor.and_then(|(second, ..)| Timestamp::from_second(second).ok())
+    }
+
+    pub fn may_lack_a_push(&self) -> bool {
+        self.may_lack_a_push
+    }
+
+    pub fn set_may_lack_a_push(&mut self, may: bool) {
+        self.has_changed |= std::mem::replace(&mut self.may_lack_a_push, may) != may;
     }
 
     /// Adds `build`, or replaces what is known of it.
@@ -118,7 +128,11 @@ impl Recent {
     pub fn choose(&mut self, by_pipeline: bool, counts: impl Fn(&Build) -> bool, passes: impl Fn(&Build) -> bool) {
         self.builds.retain(|_, entry| counts(&entry.build));
         let all: Vec<_> = self.builds.values().map(|entry| &entry.build).collect();
-        let standing = commits::standing(&Vec::from_iter(all.iter().map(|build| &***build)), by_pipeline, passes);
+        let builds = Vec::from_iter(all.iter().map(|build| &***build));
+        let mut standing = commits::standing(&builds, by_pipeline, passes);
+        if self.may_lack_a_push {
+            standing = standing.without_chosen_commits(&builds);
+        }
         let build = |at: Option<usize>| all.get(at?).map(|build| Arc::clone(build));
         self.chosen = Chosen {
             anchor: build(standing.anchor),

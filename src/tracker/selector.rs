@@ -29,6 +29,9 @@ pub(crate) trait Filter: Send + Sync {
     /// rewrite.
     fn counts(&self, build: &Build) -> bool;
 
+    /// Whether that can be so for a push.
+    fn counts_pushes(&self) -> bool;
+
     /// Whether a build is good enough for a gate.
     fn passes(&self, build: &Build) -> bool;
 }

@@ -402,6 +402,7 @@ impl TrackerState {
             is_current,
             trouble,
             horizon: feed.horizon,
+            may_lack_a_push: feed.recent.may_lack_a_push(),
             active: feed.active.len(),
             waiting: feed.waiting(),
             cursor: feed.cursor(),

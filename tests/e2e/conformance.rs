@@ -204,6 +204,12 @@ impl Suite {
         let built = self.only_build("behind");
         assert_eq!(if self.can.choose_a_commit { &built.commit } else { &built.env["COMMIT"] }, &passed.commit);
         env.delete("behind").await;
+        if self.can.choose_a_commit {
+            let gate = json!({"kind": "BuildWatch", "name": "gated", "sameCommit": true});
+            let more = json!({"branch": "trunk", "parameters": {"commit": passed.commit}, "dependsOn": [gate]});
+            env.request("by-parameter", self.spec("behind", more)).await;
+            env.reason("by-parameter", "Unsupported").await;
+        }
 
         let pushed = sim.push(Push::to("gated").branch("trunk")).unwrap();
         env.phase("bw/gated", "Running").await;

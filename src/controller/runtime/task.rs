@@ -94,6 +94,10 @@ impl<R: 'static> Tasks<R> {
         progress
     }
 
+    pub fn has_begun<T: Task<R>>(&self, task: &T) -> bool {
+        self.known.iter().any(|(known, _)| known.equals(task))
+    }
+
     /// How far `task` has got, without asking for it to go on.
     pub fn peek<T: Task<R>>(&self, task: &T) -> Progress<T::Output> {
         match self.known.iter().find(|(known, _)| known.equals(task)).map(|(_, progress)| progress) {

@@ -154,6 +154,10 @@ fn no_build(facts: Facts, feed: &Feed, working: &mut WorkingStatus) -> Summary {
     show(working, None, false);
     let (wanted, view) = (selection::describe(facts.spec(), &working.record), &feed.view);
     let mut message = match view.horizon {
+        _ if view.may_lack_a_push => format!(
+            "No push's build {wanted} is among the builds that are searched, so the newest commit is not known. The gate \
+             opens when a new one passes. If no push starts this pipeline, leave Push out of spec.sources"
+        ),
         None => format!("There is no build {wanted} yet. The gate opens when one passes"),
         Some(horizon) => format!(
             "There is no build {wanted} since {horizon:.0}, and older ones are not searched. The gate opens when a new \

@@ -26,7 +26,7 @@ pub(crate) struct GitHub {
     pub(super) dispatched: Bounded<u64, Stamped>,
     /// The runs and attempts that this process has cancelled. GitHub has no state for that.
     pub(super) canceled: Bounded<(u64, u32), ()>,
-    /// By pipeline and branch, when a workflow last refused the input for the stamp.
+    /// By pipeline and identity, when the workflow refused the input for that request's stamp.
     pub(super) unmarked: Bounded<(String, String), Instant>,
     /// By run, whether it is of a tag.
     pub(super) tags: Bounded<u64, bool>,

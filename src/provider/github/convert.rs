@@ -5,6 +5,7 @@ use tokio::time::Instant;
 
 use super::stamp::{self, Stamped};
 use crate::api::{BuildRequestSpec, BuildSource, InputTarget};
+use crate::git::is_whole_sha;
 use crate::github::{self as gh, Conclusion, Run, Status};
 use crate::provider::{Build, BuildRef, Error, ErrorKind, Job, JobState, Result, State};
 use crate::transport::printable;
@@ -168,7 +169,7 @@ pub(super) fn build(run: &Run, extra: Extra, seen_at: Instant) -> Option<Build> 
     // another workflow's end is about no commit of this branch.
     let is_of_its_commit = matches!(&*run.event, "push" | "schedule" | "merge_group" | "release");
     // What only this process knows does not count, or a gate would change with a restart.
-    let shows_its_commit = given.is_some() && run.display_title.contains(stamp::OPENING);
+    let shows_its_commit = given.as_deref().is_some_and(is_whole_sha) && run.display_title.contains(stamp::OPENING);
     let commit_is_assumed = !shows_its_commit && !is_of_its_commit;
     Some(Build {
         reference: BuildRef {

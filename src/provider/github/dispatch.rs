@@ -8,14 +8,14 @@ use super::adapter::{Actor, GitHub};
 use super::convert;
 use super::stamp::{self, Stamped};
 use crate::api::BuildSource;
-use crate::git::short_branch;
+use crate::git::{is_whole_sha, short_branch};
 use crate::github::{self as gh, Dispatch, Dispatched};
 use crate::provider::{Build, BuildRef, CreateBuild, Error, ErrorKind, Result, State};
 use crate::transport::{Claim, Class, Permit};
 
 /// A budget of more requests a minute is that of a server with limits of its own, where dispatches need no pace.
 const MOST_AT_GITHUB_COM: u32 = 1_000;
-/// How long a workflow that refused the stamp is dispatched without it.
+/// For how long after a workflow has refused a request's stamp that request's next dispatch goes without it.
 const UNMARKED_FOR: Duration = Duration::from_secs(600);
 /// How long a new run is waited for. Until the create returns, a crash would lose its id.
 const FIRST_READ: Duration = Duration::from_secs(5);
@@ -40,12 +40,13 @@ impl GitHub {
         let git_ref =
             if new.branch.starts_with("refs/") { new.branch.clone() } else { format!("refs/heads/{}", new.branch) };
         let mut dispatch = Dispatch { git_ref, inputs: new.parameters.clone() };
-        let workflow = (new.pipeline.clone(), new.branch.clone());
-        if self.unmarked.get(&workflow).is_none_or(|refused| refused.elapsed() > UNMARKED_FOR) {
+        // A refusal counts for one dispatch, since the workflow can gain the input at any time.
+        let asker = new.stamp.as_ref().map(|stamp| (new.pipeline.clone(), stamp.identity.clone())).unwrap_or_default();
+        let refused = self.unmarked.get(&asker);
+        self.unmarked.remove(&asker);
+        if refused.is_none_or(|refused| refused.elapsed() > UNMARKED_FOR) {
             dispatch.inputs.extend(stamped.as_ref().map(|stamped| (stamp::INPUT.into(), stamp::write(stamped))));
         } else if !self.client.tells_run_details() {
-            // Whoever reads this is about to add the input.
-            self.unmarked.remove(&workflow);
             return rejected(
                 "this GitHub server does not tell which run a dispatch has made, so the workflow has to declare the input \
                  kiteline and show it in its run-name"
@@ -62,12 +63,15 @@ impl GitHub {
             Ok(None) => Err(Error::new(ErrorKind::Unavailable, "GitHub took the dispatch, and did not name its run")),
             // No run was made. The caller starts over, so that the next request is sent in the time that its intent has.
             Err(gh::Error::UnexpectedInputs(names)) if names.iter().any(|name| name == stamp::INPUT) => {
-                self.unmarked.insert(workflow, Instant::now());
+                self.unmarked.insert(asker, Instant::now());
                 let why = "the workflow does not declare the input kiteline, so it is dispatched again without it";
                 Err(Error::new(ErrorKind::Unreachable, why))
             }
             Err(gh::Error::InvalidRequest(why)) if why.contains("No ref found") && !is_tag => {
-                rejected(format!("{why}; for a tag, set spec.branch to refs/tags/<name>"))
+                rejected(match is_whole_sha(&new.branch) {
+                    true => format!("{why}; a commit goes into spec.parameters.commit, for the workflow to check out"),
+                    false => format!("{why}; for a tag, set spec.branch to refs/tags/<name>"),
+                })
             }
             Err(error) => {
                 if matches!(error, gh::Error::NotFound(_) | gh::Error::Moved(_)) {

@@ -4,6 +4,8 @@
 //! green. So the newest runs always come from the repository's unfiltered list, and are filtered here. Only what is older
 //! than those pages is asked for more narrowly, and only once the index is seen to have caught up with it.
 
+use std::collections::HashSet;
+
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -121,7 +123,7 @@ impl GitHub {
     ) -> Result<Polled> {
         let (client, seen_at) = (self.reader(claim).await?, Instant::now());
         let page = client.run_page(repository, &RunFilter::default(), number).await?;
-        let (mut builds, mut may_read_refs) = (Vec::new(), true);
+        let (mut builds, mut incomplete, mut may_read_refs) = (Vec::new(), HashSet::new(), true);
         for run in &page.items {
             let is_watched = watched.iter().any(|query| is_within(query, run));
             if is_watched && may_read_refs {
@@ -133,10 +135,12 @@ impl GitHub {
             }
             if self.is_tag(run).is_some() || (convert::is_dispatch(run) && !is_watched) {
                 builds.extend(self.row(run, seen_at));
+            } else {
+                incomplete.extend(watched.iter().filter(|query| is_within(query, run)).cloned());
             }
         }
         let newest = page.items.iter().filter_map(|run| run.created_at).max();
-        Ok(Polled { builds, more_before: oldest(&page.items).zip(newest).filter(|_| page.has_more) })
+        Ok(Polled { builds, incomplete, more_before: oldest(&page.items).zip(newest).filter(|_| page.has_more) })
     }
 
     fn row(&self, run: &Run, seen_at: Instant) -> Option<Build> {

@@ -36,7 +36,12 @@ impl GitHub {
     async fn look_up(&self, claim: Claim, name: &str) -> Result<Pipeline> {
         let (client, (repository, file)) =
             (self.client.with_claim(&claim), convert::parse_name(self.client.owner(), name)?);
-        let repository = client.repository(repository).await?;
+        let repository = match client.repository(repository).await {
+            Err(gh::Error::NotFound(what)) if repository.eq_ignore_ascii_case(client.owner()) => {
+                Err(gh::Error::NotFound(format!("{what} (a pipeline is <repository>/<file>, such as web/deploy.yml)")))
+            }
+            found => found,
+        }?;
         let workflow = client.workflow(repository.name(), file).await?;
         let name = format!("{}/{}", repository.name(), convert::file(&workflow.path));
         if workflow.state == "deleted" {
@@ -177,7 +182,7 @@ impl Provider for GitHub {
             return Ok(build);
         }
         let client = self.client.with_claim(claim);
-        build.is_off_branch = build.is_push && refs::is_off_branch(&client, &build).await?;
+        build.is_off_branch = refs::is_off_branch(&client, &build).await?;
         if build.state_text != Conclusion::Success.to_string() {
             return Ok(Build { state: State::Skipped, ..build });
         }
@@ -196,6 +201,12 @@ impl Provider for GitHub {
         build.state = verdict.unwrap_or(if is_overdue { State::Unconfirmable } else { State::Unconfirmed });
         build.skipped_jobs = skipped_jobs(&jobs);
         Ok(build)
+    }
+
+    async fn is_off_branch(&self, claim: &Claim, build: &Build) -> Result<bool> {
+        let is_off_branch = refs::is_off_branch(&self.client.with_claim(claim), build).await?;
+        self.off_branch.insert(address(&build.reference)?.1, is_off_branch);
+        Ok(is_off_branch)
     }
 
     async fn jobs(&self, claim: &Claim, build: &BuildRef) -> Result<Vec<Job>> {

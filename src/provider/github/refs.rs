@@ -11,6 +11,9 @@ use crate::transport::Claim;
 
 /// The run of a tag that has been moved or deleted looks like that of a branch of the same name. Only its commit can tell.
 pub(super) async fn is_off_branch(client: &Client, build: &Build) -> Result<bool> {
+    if !build.is_push {
+        return Ok(false);
+    }
     let (repository, _) = address(&build.reference)?;
     let branch = build.branch.strip_prefix("refs/heads/").unwrap_or(&build.branch);
     let Some(tip) = client.commit_of(repository, &format!("heads/{branch}")).await? else { return Ok(true) };
@@ -24,7 +27,7 @@ impl GitHub {
         // A gate may accept a run that waits for a person.
         if convert::state(run) == State::Blocked && self.off_branch.get(&run.id).is_none() {
             let build = self.readable(run, Instant::now())?;
-            self.off_branch.insert(run.id, build.is_push && is_off_branch(client, &build).await?);
+            self.off_branch.insert(run.id, is_off_branch(client, &build).await?);
         }
         Ok(())
     }
@@ -38,10 +41,15 @@ impl GitHub {
         // Less a margin, since runs are dated in whole seconds.
         let asked_at = client.transport.now().checked_sub(SignedDuration::from_secs(3)).unwrap_or_default();
         let is_tag = match client.commit_of(repository, &format!("tags/{name}")).await? {
-            Some(tagged) => {
-                let tip = client.commit_of(repository, &format!("heads/{name}")).await?;
-                tip.is_none_or(|tip| tagged == run.head_sha && tip != run.head_sha)
-            }
+            Some(tagged) => match client.commit_of(repository, &format!("heads/{name}")).await? {
+                None => true,
+                Some(tip) if tagged != run.head_sha || tip == run.head_sha => false,
+                // It can be either's if the branch has its commit too, and a gate must not miss a failure.
+                Some(tip) if matches!(convert::state(run), State::Failed | State::Canceled) => {
+                    !client.is_ancestor(repository, &run.head_sha, &tip).await?
+                }
+                Some(_) => true,
+            },
             None => {
                 self.no_tags.insert((run.repository.id, name.clone()), asked_at);
                 false

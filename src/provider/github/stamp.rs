@@ -28,7 +28,7 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b'[').add(b']').add(b',').add
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Stamped {
     pub stamp: Stamp,
-    /// The commit that it was given as an input.
+    /// The commit that it was given as an input; `HEAD` if it was given one in a way that does not tell which.
     pub commit: Option<String>,
     /// Whether its ref is a tag.
     pub is_tag: bool,

@@ -7,6 +7,10 @@ use crate::tracker::feed::MAX_QUEUED;
 
 /// Every build of one pipeline.
 impl Filter for WatchedPipeline {
+    fn counts_pushes(&self) -> bool {
+        true
+    }
+
     fn matches(&self, build: &Build) -> bool {
         self.has(build)
     }

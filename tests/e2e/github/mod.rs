@@ -1,5 +1,6 @@
 //! What differs on GitHub Actions. What is the same on every provider is in `conformance.rs`.
 
+mod commits;
 mod green;
 mod once;
 mod results;

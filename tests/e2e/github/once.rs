@@ -57,9 +57,14 @@ async fn a_lost_reply_is_adopted_where_the_title_shows_the_stamp_and_is_in_doubt
         request("undeclared").await;
         env.phase("undeclared", "Passed").await;
         assert_runs(env, "undeclared", 1);
-        lose_the_reply(env, "undeclared", Effect::DropReply);
+        // The first dispatch of each run is refused.
+        env.sim.inject(Fault::once(Op::CreateBuild, Effect::DropReply).matching("/undeclared.yml/").after(1));
         env.annotate("undeclared", "kiteline.dev/rerun", "again").await;
         env.reason("undeclared", "InDoubt").await;
+        env.sim.add_pipeline("{slug: undeclared}").unwrap();
+        env.request("declared", "{pipeline: shop/undeclared.yml}").await;
+        env.phase("declared", "Passed").await;
+        assert!(env.sim.builds_of("undeclared").iter().any(|run| run.parameters.contains_key("kiteline")));
     };
     let never_arrived = async {
         lose_the_reply(env, "dropped", Effect::DropRequest);
@@ -80,7 +85,7 @@ async fn a_lost_reply_is_adopted_where_the_title_shows_the_stamp_and_is_in_doubt
     };
     Box::pin(async { join!(shown, title_comes_late, hidden, undeclared, never_arrived, forged) }).await;
     for (workflow, runs) in
-        [("shown", 1), ("queued", 1), ("hidden", 1), ("undeclared", 2), ("dropped", 1), ("forged", 2)]
+        [("shown", 1), ("queued", 1), ("hidden", 1), ("undeclared", 3), ("dropped", 1), ("forged", 2)]
     {
         assert_runs(env, workflow, runs);
     }

@@ -132,6 +132,12 @@ fn blocked(request: Request, build: &BuildStatus) -> String {
 
 fn retrying(request: Request, scope: RetryScope) -> (Phase, String) {
     let number = request.build().map_or(0, |build| build.number);
-    let how = if scope == RetryScope::Build { "makes a new build" } else { "runs its failed jobs again" };
+    let how = match scope {
+        RetryScope::FailedJobs => "runs its failed jobs again",
+        RetryScope::Build if request.account().is_ok_and(|it| !it.capabilities.chooses_commit) => {
+            "runs all its jobs again"
+        }
+        RetryScope::Build => "makes a new build",
+    };
     (Phase::Retrying, format!("Build {number} failed. Retry {} {how}", request.retries()))
 }

@@ -78,6 +78,7 @@ async fn confirm_last_pass(runner: &Runner, build: &GateBuild, offered: &Offered
         }
         Some((now, true)) if selection::took_from_a_source(&now) => return confirm_offered(runner, offered).await,
         Some((now, true)) => format!("build {} has just replaced it", now.reference.number),
+        Some((now, false)) if now.is_off_branch => format!("that commit is no longer on {}", now.branch),
         Some((now, false)) => format!("the newest build of that commit, {}, has not passed", now.reference.number),
         None => "the provider's list does not show it".into(),
     };

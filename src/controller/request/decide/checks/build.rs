@@ -19,7 +19,7 @@ use crate::controller::runtime::Summary;
 use crate::controller::tasks::Tasks;
 use crate::git::is_whole_sha;
 use crate::git::short_branch;
-use crate::provider::{CreateBuild, Fields, Stamp};
+use crate::provider::{CreateBuild, Fields, Stamp, repository_of};
 
 /// The most that env, meta-data and parameters may come to, as JSON. Every list of builds repeats them, and a page of a
 /// hundred such builds has to fit into the 32 MiB of one reply.
@@ -52,10 +52,29 @@ impl Wanted<'_> {
     }
 
     fn commit_given_by(&self, parameters: &Fields) -> Option<String> {
+        if self.target.account.capabilities.chooses_commit {
+            return None;
+        }
         // What is named in another way than by a whole SHA is not the branch's tip either, and stays unknown.
         let sha = |named: &str| if is_whole_sha(named) { named.to_lowercase() } else { "HEAD".into() };
-        let given = self.basis.commit_from_gate.clone().or_else(|| commit_parameter(parameters).map(sha));
-        given.filter(|_| !self.target.account.capabilities.chooses_commit)
+        let named = || commit_parameter(parameters).map(sha).or_else(|| self.commit_under_another_name(parameters));
+        self.basis.commit_from_gate.clone().or_else(named)
+    }
+
+    /// A SHA among the parameters is the run's commit if it is the only one, and that of a build of the same repository
+    /// which the run takes from. One of another repository says nothing. Any other leaves the commit unknown.
+    fn commit_under_another_name(&self, parameters: &Fields) -> Option<String> {
+        let dependencies = self.request.facts.dependencies.iter().flat_map(|dependency| &dependency.build);
+        let offers = self.taking.iter().flat_map(|taking| &taking.passes).map(|(_, pass)| &pass.offer.build);
+        let (builds, repository) = (dependencies.chain(offers), repository_of(&self.target.pipeline.name));
+        let is_of_this_repository = |sha: &str| {
+            let its = builds.clone().filter(|build| build.commit.eq_ignore_ascii_case(sha));
+            its.map(|build| repository_of(&build.pipeline) == repository).max()
+        };
+        let shas = parameters.values().map(|value| value.trim().to_lowercase()).filter(|value| is_whole_sha(value));
+        let mut shas: BTreeSet<_> = shas.filter(|sha| is_of_this_repository(sha) != Some(false)).collect();
+        let first = shas.pop_first()?;
+        Some(if shas.is_empty() && is_of_this_repository(&first).is_some() { first } else { "HEAD".into() })
     }
 
     /// The commit that the request chooses itself, as it names it.
@@ -86,8 +105,8 @@ impl Wanted<'_> {
         };
         let message = format!(
             "This run has to be of commit {commit:.12}, but {} builds only the tip of a branch. Pass the commit on with \
-             `inputs: [{{name: commit, as: Parameter, from: {{build: {{{source}, field: commit}}}}}}]`, and have the \
-             pipeline check it out",
+             `inputs: [{{name: commit, as: Parameter, from: {{build: {{{source}, field: commit}}}}}}]` or as its \
+             whole SHA, and have the pipeline check it out",
             self.target.account.id.connection
         );
         Err(Hold::stalled(Problem::new(Reason::Unsupported, message)))
@@ -143,7 +162,7 @@ impl Wanted<'_> {
         }
         let Basis { commit_of_retry, commit_from_gate, .. } = &self.basis;
         let chosen = commit_of_retry.as_deref().or(commit_from_gate.as_deref()).or(self.request.spec.named_commit());
-        let given = || self.commit_given_by(&build.parameters).filter(|given| is_whole_sha(given));
+        let given = || self.commit_given_by(&build.parameters);
         CreateBuild { commit: chosen.map(String::from).or_else(given), ..build }
     }
 

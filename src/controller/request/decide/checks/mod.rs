@@ -19,6 +19,7 @@ use std::time::Duration;
 pub(super) use self::build::Wanted;
 pub(super) use self::forgotten::intent as forgotten_intent;
 pub(super) use self::hold::{Hold, call};
+use self::target::Target;
 use super::request::Request;
 use super::sources::{self, Taking};
 use super::step::Launch;
@@ -60,6 +61,7 @@ pub(super) fn prepare<'a>(
     let account = account.map_err(|problem| Hold::barred(Summary::waiting(problem)))?;
     connection_can_build(request, account)?;
     let target = target::look_up(request, account, tasks)?;
+    has_a_commit_to_compare(request, &target)?;
     rest_of_the_apply(request, tasks)?;
     let basis = basis::choose(request, &target, taking.as_ref(), tasks)?;
     let fingerprint =
@@ -79,6 +81,11 @@ pub(super) fn prepare<'a>(
         last_look::has_not_failed(&wanted, tasks)?;
     }
     Ok(Prepared { wanted, reusable })
+}
+
+/// Whether all jobs of the failed build may run again, in place of a new build of its commit.
+pub(super) fn may_run_again(request: Request, tasks: &mut Tasks) -> Result<(), Hold> {
+    last_look::take(&prepare(request, request.account(), tasks)?.wanted, tasks).map(drop)
 }
 
 /// Whether the request is at the head of the queues of its concurrency group and its connection.
@@ -193,6 +200,23 @@ fn connection_can_build(request: Request, account: &Account) -> Result<(), Hold>
     }
     let lacking = || account.state.create_needs.as_ref().map(|why| Problem::new(Reason::ConnectionNotReady, why));
     account.outage().or_else(lacking).map_or(Ok(()), |problem| Err(Hold::of_failure(problem)))
+}
+
+/// The CRD lets `sameCommit` through with a parameter `commit`, which only some providers build.
+fn has_a_commit_to_compare(request: Request, target: &Target) -> Result<(), Hold> {
+    let spec = request.spec;
+    if !spec.depends_on.iter().any(|it| it.same_commit)
+        || spec.commit_from.is_some()
+        || target.own_commit(spec).is_some()
+    {
+        return Ok(());
+    }
+    let field = if target.account.capabilities.chooses_commit { "spec.commit" } else { "spec.parameters.commit" };
+    let message = format!(
+        "sameCommit needs the commit that {} is to build. Set {field} to its whole SHA, or use commitFrom",
+        target.account.id.connection
+    );
+    Err(Hold::stalled(Problem::new(Reason::Unsupported, message)))
 }
 
 /// The apply that edited this request may also edit a dependency, a ConfigMap or a workload, and they arrive in any order.

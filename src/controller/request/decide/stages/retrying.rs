@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use crate::api::{Activity, End, Following, Problem, Reason, RetryScope, Retrying, Stage};
+use crate::controller::request::decide::checks::{self, Hold};
 use crate::controller::request::decide::request::Request;
-use crate::controller::request::decide::step::Step;
+use crate::controller::request::decide::step::{Step, Wait, WaitsFor};
 use crate::controller::request::decide::stop;
 use crate::controller::request::tasks::RetryJobs;
-use crate::controller::runtime::Progress;
+use crate::controller::runtime::{Progress, Summary};
 use crate::controller::tasks::Tasks;
 use crate::controller::time::{elapsed, later};
 use crate::provider::{Build, State};
@@ -66,21 +67,43 @@ pub fn give_up(request: Request) -> Step {
     Step::finish(request.stop().map_or(request.ending((End::Failed, failed)), |stop| stop::ending(request, stop, "")))
 }
 
+/// Waits for what keeps a retry of the whole build from starting, unless that takes a person or too long.
+pub fn held_up(request: Request, hold: Hold, tasks: &mut Tasks) -> Step {
+    let (is_brief, Summary { reason, message, stalled, .. }) = (hold.is_brief(), hold.summary);
+    if stalled || reason == Reason::DependencyNotReady && is_overdue(request, tasks) {
+        return give_up(request);
+    }
+    let what = WaitsFor::Run((!is_brief).then_some(Problem { reason, message }));
+    Step::Wait(Wait { what, is_brief, ..Wait::default() })
+}
+
+/// Whether a retry has waited long enough for a dependency, which may itself be queued for the slot that this run holds.
+fn is_overdue(request: Request, tasks: &mut Tasks) -> bool {
+    let backoff = request.spec.retry.as_ref().map_or(Duration::ZERO, |retry| retry.backoff.0);
+    let limit = backoff.saturating_add(request.facts.give_up_after);
+    request.run().and_then(|run| run.retried_failure).is_some_and(|at| tasks.has_lasted(request.since(at), limit))
+}
+
 fn retry_jobs(request: Request, retrying: &Retrying, tasks: &mut Tasks) -> Step {
-    let (settle, build) = match (request.account(), request.build()) {
-        (Ok(account), Some(build)) => (account.state.settle_time, build),
+    let (account, build) = match (request.account(), request.build()) {
+        (Ok(account), Some(build)) => (account, build),
         (account, _) => return Step::wait(account.err()),
     };
+    let settle = account.state.settle_time;
+    let retry = RetryJobs { build: build.into(), failed_at: build.finished_at, scope: retrying.scope };
     let called_off = request.stop().map(|stop| stop.at).or(request.revoked().map(|_| retrying.not_before));
     let (so_far, limit) = match (called_off, suspension(request)) {
         // If the retry was sent, the build will reopen and has to be followed or cancelled then.
         (Some(at), _) => (request.since(at), settle),
         (None, Some(problem)) => return Step::wait(Some(problem)),
-        (None, None) => match request.calls(tasks).ask(RetryJobs {
-            build: build.into(),
-            failed_at: build.finished_at,
-            scope: retrying.scope,
-        }) {
+        (None, None)
+            if retrying.scope == RetryScope::Build
+                && !tasks.has_begun(&account.call(retry.clone()))
+                && let Err(hold) = checks::may_run_again(request, tasks) =>
+        {
+            return if is_unwanted(request) { give_up(request) } else { held_up(request, hold, tasks) };
+        }
+        (None, None) => match request.calls(tasks).ask(retry) {
             // "Nothing to retry" is also the answer when an earlier call, whose reply was lost, is about to take effect.
             Progress::Done(false, age) => (age, settle),
             Progress::Done(true, age) => (age, settle.max(request.facts.give_up_after)),

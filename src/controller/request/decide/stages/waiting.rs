@@ -1,11 +1,9 @@
 //! Waiting: from wanting a build to the intent to create it, or to adopting one. What a request can wait for on the way
 //! is in `checks/mod.rs`.
 
-use std::time::Duration;
-
 use super::retrying;
 use crate::admission::SlotRequest;
-use crate::api::{Intent, Problem, QueuePolicy, Reason, Run, Stage, StopCause};
+use crate::api::{Intent, QueuePolicy, Reason, Run, Stage, StopCause};
 use crate::controller::account::Account;
 use crate::controller::request::decide::checks::{self, Hold, Prepared, Wanted};
 use crate::controller::request::decide::demand::{self, Demand};
@@ -108,16 +106,8 @@ fn rebuild(request: Request, tasks: &mut Tasks) -> Step {
         return retrying::give_up(request);
     }
     let prepared = checks::prepare(request, request.account(), tasks);
-    let hold = match prepared.and_then(|prepared| create(request, &prepared.wanted, |_| None, tasks)) {
-        Ok(step) => return step,
-        Err(hold) => hold,
-    };
-    let (is_brief, Summary { reason, message, stalled, .. }) = (hold.is_brief(), hold.summary);
-    if stalled || reason == Reason::DependencyNotReady && is_overdue(request, tasks) {
-        return retrying::give_up(request);
-    }
-    let what = WaitsFor::Run((!is_brief).then_some(Problem { reason, message }));
-    Step::Wait(Wait { what, is_brief, ..Wait::default() })
+    let created = prepared.and_then(|prepared| create(request, &prepared.wanted, |_| None, tasks));
+    created.unwrap_or_else(|hold| retrying::held_up(request, hold, tasks))
 }
 
 /// Once nothing is missing but a slot and the budget.
@@ -159,11 +149,4 @@ fn place(request: Request, account: &Account, can_run: bool) -> SlotRequest {
         max_active_builds: account.state.max_active_builds,
         evict: can_run && concurrency.is_some_and(|concurrency| concurrency.policy == QueuePolicy::Cancel),
     }
-}
-
-/// Whether a retry has waited long enough for a dependency, which may itself be queued for the slot that this run holds.
-fn is_overdue(request: Request, tasks: &mut Tasks) -> bool {
-    let backoff = request.spec.retry.as_ref().map_or(Duration::ZERO, |retry| retry.backoff.0);
-    let limit = backoff.saturating_add(request.facts.give_up_after);
-    request.run().and_then(|run| run.retried_failure).is_some_and(|at| tasks.has_lasted(request.since(at), limit))
 }
