@@ -94,7 +94,7 @@ impl Rule {
         };
         (widened != *rule).then_some(())?;
         let namespaces = widened.namespaces.clone().or(Some(vec!["*".into()]));
-        let nobody = Some(ApprovalRule { users: Some(Vec::new()), ..ApprovalRule::default() });
+        let nobody = Some(ApprovalRule::nobody());
         Self::new(0, &AccessRule { namespaces, allow: Vec::new(), approvals: nobody, ..widened }, &mut Vec::new())
     }
 

@@ -54,6 +54,13 @@ pub struct AccessRule {
     pub approvals: Option<ApprovalRule>,
 }
 
+#[cfg(feature = "operator")]
+impl ApprovalRule {
+    pub(crate) fn nobody() -> Self {
+        Self { users: Some(Vec::new()), ..Self::default() }
+    }
+}
+
 impl AccessRule {
     /// Lets the namespaces that match these globs create and watch builds of every pipeline and branch.
     pub fn for_namespaces(globs: impl IntoIterator<Item = impl Into<String>>) -> Self {

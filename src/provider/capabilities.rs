@@ -9,6 +9,8 @@ pub(crate) struct Capabilities {
     pub has_meta_data: bool,
     /// Whether a note can be written on a build.
     pub takes_notes: bool,
+    /// Whether a job can outlast a cancel, so that [`Provider::force_cancel`](super::Provider) is needed to end it.
+    pub needs_force: bool,
     pub tracking: Tracking,
 }
 
@@ -23,8 +25,13 @@ pub(crate) enum Tracking {
 }
 
 impl Capabilities {
-    pub const ALL: Self =
-        Self { chooses_commit: true, has_meta_data: true, takes_notes: true, tracking: Tracking::Sweeps };
+    pub const ALL: Self = Self {
+        chooses_commit: true,
+        has_meta_data: true,
+        takes_notes: true,
+        needs_force: false,
+        tracking: Tracking::Sweeps,
+    };
 }
 
 /// Under [`Tracking::Polls`], the repository of a pipeline or of a glob of pipelines, in lower case.

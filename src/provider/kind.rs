@@ -8,7 +8,7 @@ use strum::VariantArray;
 use super::Provider;
 use super::azure::AzureDevOps;
 use super::buildkite::Buildkite;
-use super::github::{GitHub, short_glob};
+use super::github::{GitHub, glob_without_owner, short_glob};
 use crate::api::{ConnectionSpec, SecretKeyRef, WorkloadIdentity};
 use crate::transport::{Credentials, Settings};
 use crate::{azure, buildkite, github};
@@ -185,6 +185,14 @@ impl Destination {
         }
     }
 
+    /// What else such a glob may have been meant as.
+    pub fn other_reading(&self, typed: &str) -> Option<String> {
+        match self.kind {
+            ProviderKind::Buildkite | ProviderKind::AzureDevOps => None,
+            ProviderKind::GitHub => glob_without_owner(&self.organization, typed),
+        }
+    }
+
     /// Makes the client and its adapter, and sends nothing. The caller has checked that the credentials may go to this
     /// address. With an `identity`, `token` is unused.
     pub fn connect(&self, token: Credentials, settings: Settings) -> Result<Arc<dyn Provider>, String> {
@@ -284,6 +292,16 @@ mod tests {
         }
         for typed in ["*", "acme/*", "other/web/*", "{web/a.yml,api/b.yml}"] {
             assert_eq!(account.pipeline_glob(typed), typed);
+        }
+        for (typed, want) in [
+            ("Acme/*", Some("*/*")),
+            ("acme/web", Some("web/*")),
+            ("{acme/web/a.yml,acme/api/.github/workflows/b.yml}", Some("{web/a.yml,api/b.yml}")),
+            ("acme/deploy.yml", None),
+            ("acme/acme/*", None),
+            ("web/*", None),
+        ] {
+            assert_eq!(account.other_reading(typed).as_deref(), want, "{typed}");
         }
     }
 

@@ -143,7 +143,8 @@ pub(crate) trait Provider: Send + Sync {
     /// request.
     async fn confirm(&self, claim: &Claim, build: Build) -> Result<Build>;
 
-    /// [`Build::is_off_branch`] as it is now. Without a request where that never changes.
+    /// Whether the build's commit is missing from its branch now. Without a request where [`Build::is_off_branch`] is
+    /// never set.
     async fn is_off_branch(&self, _claim: &Claim, build: &Build) -> Result<bool> {
         Ok(build.is_off_branch)
     }
@@ -154,6 +155,11 @@ pub(crate) trait Provider: Send + Sync {
     /// Cancels the build, and never another that has taken its number. [`ErrorKind::Rejected`] if it is in no state to
     /// be cancelled.
     async fn cancel(&self, claim: &Claim, build: &BuildRef) -> Result<Build>;
+
+    /// Ends a build that [`Self::cancel`] has not, where [`Capabilities::needs_force`] says that there is a way.
+    async fn force_cancel(&self, _claim: &Claim, _build: &BuildRef) -> Result<()> {
+        Err(Error::new(ErrorKind::Rejected, "this provider has only one way to cancel"))
+    }
 
     /// Asks for the failed jobs to run again, in one request that is not repeated. False if there was none to retry.
     /// The build can read as failed for a while afterwards.

@@ -120,6 +120,8 @@ pub(super) struct Feed {
     pub survey: SurveyState,
     /// Whether the survey has come across a matching build.
     pub has_survey_matched: bool,
+    /// How many of those count in deciding which commit is green.
+    pub surveyed_that_count: usize,
     /// Whether its last survey was of the whole account, which may have shown few of its builds.
     pub was_surveyed_wide: bool,
     /// Only a survey that began after this counts.
@@ -154,6 +156,7 @@ impl Feed {
             read_at: now,
             last_reading: LastReading::default(),
             has_survey_matched: false,
+            surveyed_that_count: 0,
             was_surveyed_wide: false,
             survey: SurveyState::Needed { tried_wide: false },
             survey_asked: now,
@@ -308,7 +311,9 @@ impl Feed {
     /// Takes a matching build from a survey, which goes from new to old. True if it has to be confirmed first.
     pub fn surveyed(&mut self, build: &Build) -> bool {
         // The survey must reach the last push, since any later build may be of an older commit.
-        if (build.is_push && self.selector.filter.counts(build)) || !self.orders_commits() {
+        let counts = self.selector.filter.counts(build);
+        self.surveyed_that_count += usize::from(counts);
+        if (build.is_push && counts) || !self.orders_commits() {
             (self.survey, self.survey_trouble) = (SurveyState::Done, None);
             self.recent.set_may_lack_a_push(false);
         }

@@ -75,6 +75,18 @@ impl Recent {
         self.has_changed |= std::mem::replace(&mut self.may_lack_a_push, may) != may;
     }
 
+    /// The deciding build and the last pass, if they may be green and a push has built their commit. Any other commit need
+    /// never have been on the branch.
+    pub fn passes_of_pushed_commits(&self) -> Vec<Arc<Build>> {
+        let was_pushed = |commit: &str| self.builds.values().any(|it| it.build.is_push && it.build.commit == commit);
+        let may_be_green = |state| matches!(state, State::Passed | State::Skipped | State::Blocked);
+        let chosen = [&self.chosen.deciding, &self.chosen.last_passed].into_iter().flatten();
+        let mut passes: Vec<_> =
+            chosen.filter(|it| may_be_green(it.state) && was_pushed(&it.commit)).cloned().collect();
+        passes.dedup_by(|one, other| Arc::ptr_eq(one, other));
+        passes
+    }
+
     /// Adds `build`, or replaces what is known of it.
     pub fn put(&mut self, build: &Build) {
         let at = position(build);
@@ -194,6 +206,20 @@ mod tests {
         recent.put(&build);
         recent.choose(false, |_| true, |build| build.state == State::Passed);
         [&recent.chosen.deciding, &recent.chosen.last_passed].map(|it| it.as_ref().map(|it| it.reference.number))
+    }
+
+    #[test]
+    fn only_a_pushed_commit_that_may_be_green_is_looked_for_on_its_branch() {
+        let mut recent = Recent::default();
+        for (next, want) in [
+            (build(1, BuildSource::Manual, 1, State::Passed), vec![]),
+            (build(2, BuildSource::Push, 2, State::Passed), vec![2]),
+            (build(3, BuildSource::Schedule, 2, State::Passed), vec![3]),
+            (build(4, BuildSource::Push, 4, State::Failed), vec![3]),
+        ] {
+            take(&mut recent, next);
+            assert_eq!(Vec::from_iter(recent.passes_of_pushed_commits().iter().map(|it| it.reference.number)), want);
+        }
     }
 
     #[test]

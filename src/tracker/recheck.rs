@@ -8,7 +8,6 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::feed::{Feed, SurveyState};
-use super::followed::Seen;
 use super::pace::Pace;
 use super::readings::REQUESTS;
 use super::shared::Shared;
@@ -16,7 +15,7 @@ use super::staleness::Source;
 use super::state::TrackerState;
 use super::walk::unreserved;
 use crate::api::{Key, Owner};
-use crate::provider::{Build, ErrorKind, Pipeline, Query, Result, State, Which};
+use crate::provider::{Build, ErrorKind, Pipeline, Query, Result, Which};
 use crate::transport::{Claim, Class};
 
 /// Poll intervals between two readings of a green gate, and of one that is shut, if the budget allows.
@@ -165,19 +164,16 @@ impl Shared {
         self.reread_branch(key, claim).await
     }
 
-    /// A force push can take the commit of a green gate off its branch, or put it back, and start no build.
+    /// A force push can take a commit that has passed off its branch, or put it back, and start no build.
     async fn reread_branch(&self, key: &Key, claim: &Claim) -> Result<()> {
-        let seen = self.state.lock().followed.of(&Owner::Watch(key.clone())).and_then(|entry| entry.seen());
-        let Some(Seen::Build(build)) = seen else { return Ok(()) };
-        if !matches!(build.state, State::Passed | State::Skipped | State::Blocked) {
-            return Ok(());
-        }
-        let is_off_branch = self.provider.is_off_branch(claim, &build).await?;
-        if is_off_branch != build.is_off_branch {
-            // With the time of the old observation, so that it overrides no later one.
-            self.update(|state, now| {
-                state.observe(Build { is_off_branch, ..Build::clone(&build) }, Source::Direct, now)
-            });
+        let passes = self.state.lock().feeds.get(key).map(|feed| feed.recent.passes_of_pushed_commits());
+        for build in passes.unwrap_or_default() {
+            let is_off_branch = self.provider.is_off_branch(claim, &build).await?;
+            if is_off_branch != build.is_off_branch {
+                // With the time of the old observation, so that it overrides no later one.
+                let build = Build { is_off_branch, ..Build::clone(&build) };
+                self.update(|state, now| state.observe(build, Source::Direct, now));
+            }
         }
         Ok(())
     }

@@ -27,7 +27,7 @@ const SURVEY_PAGES: u32 = 20;
 const HISTORY_PAGES: u32 = 3;
 /// The most pages that it reads to find a push. If there is none, the branch is taken for one that no push builds.
 const PUSH_PAGES: u32 = 5;
-/// The same in builds, where repositories are polled: a page there can be full of other pipelines and branches.
+/// The same in builds that count for the watch, where repositories are polled: a page there can be full of others.
 const PUSH_BUILDS: usize = 500;
 /// The pages that a lookback for ended builds may read, however few those are.
 const FEW_PAGES: u32 = 5;
@@ -44,8 +44,6 @@ pub(super) struct Survey {
     began: Instant,
     /// When the oldest build that it has read so far was created.
     reached: Option<Timestamp>,
-    /// How many builds it has read.
-    builds: usize,
 }
 
 impl Survey {
@@ -272,8 +270,7 @@ impl TrackerState {
         // Wait for a good sweep. It gives the provider's clock, and no build can then fall between the survey and the
         // sweeps.
         self.finished.done.filter(|_| self.finished.error.is_none())?;
-        let survey =
-            |scope, number, is_shared| Survey { scope, number, is_shared, began: now, reached: None, builds: 0 };
+        let survey = |scope, number, is_shared| Survey { scope, number, is_shared, began: now, reached: None };
         let untried = self.feeds.values().filter(|feed| feed.survey == SurveyState::Needed { tried_wide: false });
         if self.are_many(untried) {
             return Some(survey(Query::default(), None, true));
@@ -287,7 +284,9 @@ impl TrackerState {
     /// Takes one page of a survey, and says whether to read the next.
     pub fn surveyed(&mut self, survey: &mut Survey, builds: Vec<Build>, pages: u32, now: Instant) -> bool {
         survey.reached = builds.iter().map(|build| build.created_at).chain(survey.reached).min();
-        survey.builds += builds.len();
+        if pages == 1 {
+            self.feeds.values_mut().filter(|feed| survey.serves(feed)).for_each(|feed| feed.surveyed_that_count = 0);
+        }
         if let Some(reached) = survey.reached.filter(|_| survey.number.is_none()) {
             for feed in self.feeds.values_mut().filter(|feed| survey.serves(feed)) {
                 feed.was_surveyed_wide = survey.is_shared;
@@ -309,9 +308,10 @@ impl TrackerState {
             }
             self.observe(build, if survey.number.is_some() { Source::Direct } else { Source::List }, now);
         }
-        let rules_out_a_push =
-            if self.repositories.is_some() { survey.builds >= PUSH_BUILDS } else { pages >= PUSH_PAGES };
+        let is_polled = self.repositories.is_some();
         for feed in self.feeds.values_mut().filter(|feed| survey.is_own(feed) && survey.serves(feed)) {
+            let rules_out_a_push =
+                if is_polled { feed.surveyed_that_count >= PUSH_BUILDS } else { pages >= PUSH_PAGES };
             if feed.has_survey_matched && rules_out_a_push {
                 (feed.survey, feed.survey_trouble) = (SurveyState::Done, None);
                 feed.recent.set_may_lack_a_push(false);
@@ -331,7 +331,6 @@ impl TrackerState {
 
     /// Ends a survey. `outcome` says whether the list was read to its end.
     pub fn end_survey(&mut self, survey: &Survey, outcome: Result<bool>, now: Instant) {
-        let may_lack_a_push = self.repositories.is_some() && survey.builds < PUSH_BUILDS;
         for (key, feed) in self.feeds.iter_mut().filter(|(_, feed)| survey.serves(feed)) {
             if outcome == Ok(true) {
                 feed.recent.listed_back_to(None);
@@ -344,7 +343,7 @@ impl TrackerState {
                     feed.recent.set_may_lack_a_push(false);
                 }
                 Ok(false) if is_own => {
-                    feed.recent.set_may_lack_a_push(may_lack_a_push && feed.needs_a_push());
+                    feed.recent.set_may_lack_a_push(self.repositories.is_some() && feed.needs_a_push());
                     // A match from before the part that was read may not be the newest, so it is dropped.
                     (feed.survey, feed.survey_trouble, feed.horizon) = (SurveyState::Done, None, survey.reached);
                     if feed.newest.take_if(|(created_at, _)| Some(*created_at) < survey.reached).is_some() {

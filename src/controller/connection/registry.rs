@@ -17,7 +17,6 @@ use super::names::{is_shared, reference_to};
 use super::state::SharedState;
 use super::stores::PrunedStore;
 use super::target::Target;
-use crate::admission::Access;
 use crate::api::{AccessRule, ConnectionSpec, Key, Problem};
 use crate::controller::runtime::{Cache, Queue};
 use crate::controller::settings::Settings;
@@ -165,7 +164,7 @@ impl Registry {
     ) -> Result<Arc<Connection>, Problem> {
         let target = Target::of(&spec)?;
         target.check(&self.common.settings.allowed_urls, is_shared(key))?;
-        let access = access.map(|rules| Access::new(&key.name, &target.spell(rules)));
+        let access = access.map(|rules| target.access(&key.name, rules));
         let connection = match known.filter(|known| known.target == target) {
             Some(known) => known,
             None => Arc::new(Connection::new(&self.common, key, target, self.new_state(key, &spec))?),

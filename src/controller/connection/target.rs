@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use url::Url;
 
-use crate::api::{AccessRule, ConnectionSpec, Problem, Reason};
+use crate::admission::Access;
+use crate::api::{AccessRule, ApprovalRule, ConnectionSpec, Problem, Reason};
 use crate::provider::{Destination, Provider};
 use crate::transport::{AllowedUrls, Credentials, Owner, Settings};
 
@@ -38,12 +39,27 @@ impl Target {
         self.destination.name()
     }
 
-    /// `rules`, with their pipelines spelt as this account's are. One that matched nothing could lift a barrier.
-    pub fn spell(&self, mut rules: Vec<AccessRule>) -> Vec<AccessRule> {
+    /// `rules`, with their pipelines spelt as this account's are. A glob that can be read in two ways could lift a barrier,
+    /// so a rule with `approvals` lets nobody approve under the other reading.
+    pub fn access(&self, connection: &str, mut rules: Vec<AccessRule>) -> Access {
+        let (mut barriers, mut faults) = (Vec::new(), Vec::new());
+        for (index, rule) in rules.iter().enumerate().filter(|(_, rule)| rule.approvals.is_some()) {
+            for (typed, other) in rule.pipelines.iter().filter_map(|it| Some((it, self.destination.other_reading(it)?)))
+            {
+                faults.push(format!(
+                    "access[{index}].pipelines: {typed:?} can begin with the owner or with a repository. Write {other:?}, \
+                     or name both"
+                ));
+                let approvals = Some(ApprovalRule::nobody());
+                barriers.push(AccessRule { pipelines: vec![other], allow: Vec::new(), approvals, ..rule.clone() });
+            }
+        }
         for glob in rules.iter_mut().flat_map(|rule| &mut rule.pipelines) {
             *glob = self.destination.pipeline_glob(glob);
         }
-        rules
+        let mut access = Access::new(connection, &[rules, barriers].concat());
+        access.faults.extend(faults);
+        access
     }
 
     /// Names the owner of a rate limit. The name has the address, so that no other server can claim the same owner.

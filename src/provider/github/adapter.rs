@@ -1,6 +1,6 @@
 //! The adapter's client, all that it keeps between calls, and how that completes a run.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -26,10 +26,10 @@ pub(crate) struct GitHub {
     pub(super) dispatched: Bounded<u64, Stamped>,
     /// The runs and attempts that this process has cancelled. GitHub has no state for that.
     pub(super) canceled: Bounded<(u64, u32), ()>,
-    /// By pipeline and identity, when the workflow refused the input for that request's stamp.
-    pub(super) unmarked: Bounded<(String, String), Instant>,
-    /// By run, whether it is of a tag.
-    pub(super) tags: Bounded<u64, bool>,
+    /// The pipelines and identities of requests whose last dispatch was refused for its stamp.
+    pub(super) unmarked: Mutex<HashSet<(String, String)>>,
+    /// By run.
+    pub(super) refs: Bounded<u64, RefOfRun>,
     /// By run that waits for a person, whether its commit is not on its branch.
     pub(super) off_branch: Bounded<u64, bool>,
     /// By repository and name, the provider's time at which there was no such tag.
@@ -48,6 +48,14 @@ pub(super) enum Actor {
     Login(String),
     /// An installation's token does not tell its app, until a run shows it.
     SomeApp,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum RefOfRun {
+    Branch,
+    Tag,
+    /// The tag has its commit, and so does the history of the branch of that name.
+    Either,
 }
 
 /// The newest run of each identity in one repository. A restore asks for thousands at once, and they share one walk.
@@ -81,10 +89,6 @@ impl<K: Eq + Hash + Clone, V: Clone> Bounded<K, V> {
         Some(old)
     }
 
-    pub fn remove(&self, key: &K) {
-        self.0.lock().iter_mut().for_each(|generation| drop(generation.remove(key)));
-    }
-
     pub fn insert(&self, key: K, value: V) {
         let [new, old] = &mut *self.0.lock();
         if new.len() >= Self::GENERATION {
@@ -115,7 +119,7 @@ impl GitHub {
             dispatched: Default::default(),
             canceled: Default::default(),
             unmarked: Default::default(),
-            tags: Default::default(),
+            refs: Default::default(),
             off_branch: Default::default(),
             no_tags: Default::default(),
             indexes: Default::default(),
@@ -176,7 +180,13 @@ impl GitHub {
         let own = || self.stamp_on(run).filter(|_| self.is_own_dispatch(run)).map(|own| own.is_tag);
         let no_tag_at = || self.no_tags.get(&(run.repository.id, run.head_branch.clone()));
         let is_older = || run.created_at.zip(no_tag_at()).is_some_and(|(created, at)| created < at).then_some(false);
-        own().or_else(|| self.tags.get(&run.id)).or_else(is_older)
+        let looked_up = |known| match known {
+            RefOfRun::Branch => false,
+            RefOfRun::Tag => true,
+            // A gate must neither miss a failure, nor open for a tag.
+            RefOfRun::Either => !matches!(convert::state(run), State::Failed | State::Canceled),
+        };
+        own().or_else(|| self.refs.get(&run.id).map(looked_up)).or_else(is_older)
     }
 
     pub(super) fn readable(&self, run: &Run, seen_at: Instant) -> Result<Build> {

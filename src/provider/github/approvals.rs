@@ -69,8 +69,12 @@ impl GitHub {
             ));
         }
         match client.review(repository, run, &[wait.environment.id], ReviewState::Approved, &comment(unblock)).await {
-            // GitHub refuses in the same words if somebody else was first.
-            Err(gh::Error::InvalidRequest(why)) => find(waits(&client, build).await?).map_or(Ok(()), |_| refuse(why)),
+            // GitHub refuses in the same words if somebody else was first. A timer or a rule may then keep the wait listed,
+            // and to try on would open the next wait at this environment.
+            Err(gh::Error::InvalidRequest(why)) => {
+                let is_gone = find(waits(&client, build).await?).is_none();
+                if is_gone || !self.reviewers(claim, build, approval).await?.is_empty() { Ok(()) } else { refuse(why) }
+            }
             sent => Ok(sent?),
         }
     }

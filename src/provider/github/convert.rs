@@ -100,6 +100,16 @@ pub(crate) fn short_glob(owner: &str, typed: &str) -> String {
     parse_name(owner, typed).map_or_else(|_| typed.into(), |(repository, file)| format!("{repository}/{file}"))
 }
 
+/// What a glob such as `acme/*` means if it begins with the owner, and not with a repository of the same name.
+pub(crate) fn glob_without_owner(owner: &str, typed: &str) -> Option<String> {
+    let (typed, prefix) = (typed.trim().to_lowercase(), format!("{}/", owner.to_lowercase()));
+    let choices = typed.split_inclusive(['{', ',']);
+    let rest: String = choices.map(|choice| choice.strip_prefix(&prefix).unwrap_or(choice)).collect();
+    let is_clear = short_glob(owner, &typed) != typed || (!rest.contains('/') && rest.contains(".y"));
+    let of_repositories = if rest.contains('/') { "" } else { "/*" };
+    (rest != typed && !is_clear).then(|| rest.replace(WORKFLOWS, "") + of_repositories)
+}
+
 /// The repository and the file in a pipeline's canonical name.
 pub(super) fn split(pipeline: &str) -> (&str, &str) {
     pipeline.split_once('/').unwrap_or((pipeline, ""))

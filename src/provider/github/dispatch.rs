@@ -15,8 +15,6 @@ use crate::transport::{Claim, Class, Permit};
 
 /// A budget of more requests a minute is that of a server with limits of its own, where dispatches need no pace.
 const MOST_AT_GITHUB_COM: u32 = 1_000;
-/// For how long after a workflow has refused a request's stamp that request's next dispatch goes without it.
-const UNMARKED_FOR: Duration = Duration::from_secs(600);
 /// How long a new run is waited for. Until the create returns, a crash would lose its id.
 const FIRST_READ: Duration = Duration::from_secs(5);
 
@@ -40,11 +38,9 @@ impl GitHub {
         let git_ref =
             if new.branch.starts_with("refs/") { new.branch.clone() } else { format!("refs/heads/{}", new.branch) };
         let mut dispatch = Dispatch { git_ref, inputs: new.parameters.clone() };
-        // A refusal counts for one dispatch, since the workflow can gain the input at any time.
+        // A refusal counts for one dispatch, however long that waits its turn: the workflow can gain the input at any time.
         let asker = new.stamp.as_ref().map(|stamp| (new.pipeline.clone(), stamp.identity.clone())).unwrap_or_default();
-        let refused = self.unmarked.get(&asker);
-        self.unmarked.remove(&asker);
-        if refused.is_none_or(|refused| refused.elapsed() > UNMARKED_FOR) {
+        if !self.unmarked.lock().remove(&asker) {
             dispatch.inputs.extend(stamped.as_ref().map(|stamped| (stamp::INPUT.into(), stamp::write(stamped))));
         } else if !self.client.tells_run_details() {
             return rejected(
@@ -63,7 +59,7 @@ impl GitHub {
             Ok(None) => Err(Error::new(ErrorKind::Unavailable, "GitHub took the dispatch, and did not name its run")),
             // No run was made. The caller starts over, so that the next request is sent in the time that its intent has.
             Err(gh::Error::UnexpectedInputs(names)) if names.iter().any(|name| name == stamp::INPUT) => {
-                self.unmarked.insert(asker, Instant::now());
+                self.unmarked.lock().insert(asker);
                 let why = "the workflow does not declare the input kiteline, so it is dispatched again without it";
                 Err(Error::new(ErrorKind::Unreachable, why))
             }

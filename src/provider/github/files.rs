@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt};
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::adapter::{GitHub, address};
 use crate::github::{self as gh, ArtifactFile, Client};
 use crate::provider::{Artifact, Availability, Body, BuildRef, Error, ErrorKind, Fields, Result};
-use crate::transport::lenient::{as_text, decode};
+use crate::transport::lenient::decode;
 use crate::transport::{Claim, printable};
 
 /// The artifact whose JSON holds a run's outputs.
@@ -90,11 +90,12 @@ impl GitHub {
     }
 }
 
-/// Adds the keys of one JSON object. A value that is no string is taken as its JSON.
+/// Adds the keys of one JSON object. A value that is no string is taken as it is written, so 1.10 stays that.
 fn add(outputs: &mut Fields, json: &[u8]) -> std::result::Result<(), String> {
-    let object: BTreeMap<String, Value> = serde_json::from_str(&decode(json))
+    let object: BTreeMap<String, Option<Box<RawValue>>> = serde_json::from_str(&decode(json))
         .map_err(|why| format!("has a file that is no JSON object (line {}, column {})", why.line(), why.column()))?;
-    for (key, value) in object.into_iter().filter_map(|(key, value)| Some((key, as_text(value)?))) {
+    for (key, value) in object.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+        let value: String = serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().into());
         if outputs.insert(key.clone(), value.clone()).is_some_and(|other| other != value) {
             return Err(format!("has two values for {:?}", printable(&key)));
         }
@@ -105,9 +106,9 @@ fn add(outputs: &mut Fields, json: &[u8]) -> std::result::Result<(), String> {
 #[test]
 fn outputs_are_read_as_jobs_write_them_or_refused() {
     let mut outputs = Fields::new();
-    add(&mut outputs, "\u{feff}{\"digest\": \"a\", \"count\": 3, \"none\": null}\r\n".as_bytes()).unwrap();
+    add(&mut outputs, "\u{feff}{\"digest\": \"a\", \"version\": 1.10, \"none\": null}\r\n".as_bytes()).unwrap();
     add(&mut outputs, br#"{"digest": "a"}"#).unwrap();
-    assert_eq!(serde_json::json!(outputs), serde_json::json!({"digest": "a", "count": "3"}));
+    assert_eq!(serde_json::json!(outputs), serde_json::json!({"digest": "a", "version": "1.10"}));
     assert!(add(&mut outputs, br#"{"digest": "b"}"#).unwrap_err().contains("two values"));
     assert!(add(&mut outputs, b"digest=secret").is_err_and(|why| why.contains("line 1") && !why.contains("secret")));
 }

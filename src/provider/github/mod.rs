@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 pub(crate) use self::adapter::GitHub;
 use self::adapter::address;
-pub(super) use self::convert::short_glob;
+pub(super) use self::convert::{glob_without_owner, short_glob};
 use super::{
     Account, Annotation, Approver, Artifact, BadDelivery, Body, Build, BuildRef, Capabilities, CreateBuild, Delivery,
     Error, ErrorKind, Fields, Inputs, Job, JobState, News, Page, PageToken, Pipeline, Polled, Provider, Query, Result,
@@ -85,7 +85,13 @@ impl Provider for GitHub {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities { chooses_commit: false, has_meta_data: false, takes_notes: false, tracking: Tracking::Polls }
+        Capabilities {
+            chooses_commit: false,
+            has_meta_data: false,
+            takes_notes: false,
+            needs_force: true,
+            tracking: Tracking::Polls,
+        }
     }
 
     fn unsupported(&self, spec: &BuildRequestSpec) -> Option<String> {
@@ -182,7 +188,7 @@ impl Provider for GitHub {
             return Ok(build);
         }
         let client = self.client.with_claim(claim);
-        build.is_off_branch = refs::is_off_branch(&client, &build).await?;
+        build.is_off_branch = build.is_push && refs::is_off_branch(&client, &build).await?;
         if build.state_text != Conclusion::Success.to_string() {
             return Ok(Build { state: State::Skipped, ..build });
         }
@@ -205,7 +211,9 @@ impl Provider for GitHub {
 
     async fn is_off_branch(&self, claim: &Claim, build: &Build) -> Result<bool> {
         let is_off_branch = refs::is_off_branch(&self.client.with_claim(claim), build).await?;
-        self.off_branch.insert(address(&build.reference)?.1, is_off_branch);
+        if build.is_push {
+            self.off_branch.insert(address(&build.reference)?.1, is_off_branch);
+        }
         Ok(is_off_branch)
     }
 
@@ -225,6 +233,11 @@ impl Provider for GitHub {
         let run = client.run(repository, id).await?;
         self.canceled.insert((id, run.run_attempt), ());
         self.readable(&run, seen_at)
+    }
+
+    async fn force_cancel(&self, claim: &Claim, build: &BuildRef) -> Result<()> {
+        let (repository, run) = address(build)?;
+        Ok(self.client.with_claim(claim).force_cancel(repository, run).await?)
     }
 
     async fn retry_failed_jobs(&self, claim: &Claim, build: &BuildRef) -> Result<bool> {

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 use tokio::time::Instant;
 
-use super::adapter::{GitHub, address};
+use super::adapter::{GitHub, RefOfRun, address};
 use super::convert;
 use crate::github::{Client, Run};
 use crate::provider::{Build, ErrorKind, Result, State};
@@ -11,9 +11,6 @@ use crate::transport::Claim;
 
 /// The run of a tag that has been moved or deleted looks like that of a branch of the same name. Only its commit can tell.
 pub(super) async fn is_off_branch(client: &Client, build: &Build) -> Result<bool> {
-    if !build.is_push {
-        return Ok(false);
-    }
     let (repository, _) = address(&build.reference)?;
     let branch = build.branch.strip_prefix("refs/heads/").unwrap_or(&build.branch);
     let Some(tip) = client.commit_of(repository, &format!("heads/{branch}")).await? else { return Ok(true) };
@@ -27,7 +24,7 @@ impl GitHub {
         // A gate may accept a run that waits for a person.
         if convert::state(run) == State::Blocked && self.off_branch.get(&run.id).is_none() {
             let build = self.readable(run, Instant::now())?;
-            self.off_branch.insert(run.id, is_off_branch(client, &build).await?);
+            self.off_branch.insert(run.id, build.is_push && is_off_branch(client, &build).await?);
         }
         Ok(())
     }
@@ -40,22 +37,18 @@ impl GitHub {
         let (repository, name) = (run.repository.name(), &run.head_branch);
         // Less a margin, since runs are dated in whole seconds.
         let asked_at = client.transport.now().checked_sub(SignedDuration::from_secs(3)).unwrap_or_default();
-        let is_tag = match client.commit_of(repository, &format!("tags/{name}")).await? {
+        let found = match client.commit_of(repository, &format!("tags/{name}")).await? {
             Some(tagged) => match client.commit_of(repository, &format!("heads/{name}")).await? {
-                None => true,
-                Some(tip) if tagged != run.head_sha || tip == run.head_sha => false,
-                // It can be either's if the branch has its commit too, and a gate must not miss a failure.
-                Some(tip) if matches!(convert::state(run), State::Failed | State::Canceled) => {
-                    !client.is_ancestor(repository, &run.head_sha, &tip).await?
-                }
-                Some(_) => true,
+                Some(tip) if tagged != run.head_sha || tip == run.head_sha => RefOfRun::Branch,
+                Some(tip) if client.is_ancestor(repository, &run.head_sha, &tip).await? => RefOfRun::Either,
+                _ => RefOfRun::Tag,
             },
             None => {
                 self.no_tags.insert((run.repository.id, name.clone()), asked_at);
-                false
+                RefOfRun::Branch
             }
         };
-        self.tags.insert(run.id, is_tag);
+        self.refs.insert(run.id, found);
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! Which commit a gate or a request stands for, where a run shows neither its inputs nor what kind of ref it is of.
 
-use kiteline_sim::{Build, Token};
+use kiteline_sim::{Build, Source, Token};
 
 use super::*;
 
@@ -49,7 +49,8 @@ async fn nothing_is_green_for_a_commit_that_it_may_not_be_of() {
         - {slug: other/ci.yml}
         - {slug: manual/ci.yml}
         - {slug: forced/ci.yml}
-        - {slug: tagged/ci.yml}
+        - {slug: chatty/ci.yml}
+        - {slug: tagged/ci.yml, steps: [{key: test, hold: true}]}
         - {slug: retried/ci.yml}
         - {slug: retried/deploy.yml, steps: [{key: deploy, hold: true}]}";
     let env = &github(scenario).start().await;
@@ -63,6 +64,7 @@ async fn nothing_is_green_for_a_commit_that_it_may_not_be_of() {
             ("taken", json!({"pipeline": "named/ci.yml", "inputs": taken}), &**older),
             ("elsewhere", json!({"pipeline": "other/ci.yml", "inputs": taken}), &tip),
             ("typed", json!({"pipeline": "named/ci.yml", "parameters": {"sha": older}}), "HEAD"),
+            ("checksum", json!({"pipeline": "other/ci.yml", "parameters": {"sha": "c".repeat(64)}}), &tip),
         ] {
             env.request(name, spec).await;
             assert_eq!(env.phase(name, "Passed").await["status"]["build"]["commit"], want, "{name}");
@@ -76,19 +78,31 @@ async fn nothing_is_green_for_a_commit_that_it_may_not_be_of() {
     };
     let force_push_without_a_run = async {
         let [old, _] = [State::Passed, State::Passed].map(|state| push(env, "forced/ci.yml", state));
+        sim.push(Push::to("forced/ci.yml").source(Source::Schedule).state(State::Passed)).unwrap();
         env.watch("forced", "{pipeline: forced/ci.yml}").await;
         env.phase("bw/forced", "Passed").await;
         sim.move_tip("forced/ci.yml", "main", &old.commit).unwrap();
         env.reason("bw/forced", "NotOnBranch").await;
         env.until("bw/forced", |it| it["status"]["lastPassed"]["commit"] == old.commit).await;
     };
+    let behind_runs_that_do_not_count = async {
+        let [old, tip] = [State::Passed, State::Failed].map(|state| push(env, "chatty/ci.yml", state));
+        let comment = Push::to("chatty/ci.yml").source(Source::Trigger).state(State::Failed);
+        (0..620).for_each(|_| drop(sim.push(comment.clone()).unwrap()));
+        run_commit(env, "rollback", "chatty/ci.yml", &old.commit).await;
+        env.watch("chatty", "{pipeline: chatty/ci.yml}").await;
+        assert_eq!(env.phase("bw/chatty", "Failed").await["status"]["build"]["number"], tip.number);
+    };
     let tag_on_a_red_push = async {
-        let [_, red] = [State::Passed, State::Failed].map(|state| push(env, "tagged/ci.yml", state));
+        push(env, "tagged/ci.yml", State::Passed);
+        let red = sim.push(Push::to("tagged/ci.yml")).unwrap();
         for tag in ["main", "v1"] {
             sim.push(Push::to("tagged/ci.yml").git_tag(tag).commit(&red.commit).state(State::Passed)).unwrap();
         }
         sim.move_tip("tagged/ci.yml", "main", &"f".repeat(40)).unwrap();
         env.watch("tagged", "{pipeline: tagged/ci.yml}").await;
+        env.phase("bw/tagged", "Passed").await;
+        sim.end_step(red.id, "test", 1).unwrap();
         assert_eq!(env.phase("bw/tagged", "Failed").await["status"]["build"]["number"], red.number);
         env.watch("bare-tag", "{pipeline: tagged/ci.yml, branch: v1}").await;
         assert!(env.reason("bw/bare-tag", "NoBuild").await.contains("refs/tags/"));
@@ -102,16 +116,17 @@ async fn nothing_is_green_for_a_commit_that_it_may_not_be_of() {
         });
         env.request("deploy", spec).await;
         env.phase("deploy", "Running").await;
-        let again = |state| sim.push(Push::to("retried/ci.yml").commit(&commit).state(state)).unwrap();
-        again(State::Failed);
-        env.phase("bw/retried", "Failed").await;
-        let run = sim.builds_of("retried/deploy.yml").remove(0);
+        // The first call fails, and the gate turns red before one gets through.
+        let (run, outage) = (sim.builds_of("retried/deploy.yml").remove(0), Effect::Status(502));
+        let fault = sim.inject(Fault::always(Op::Rebuild, outage));
         sim.end_step(run.id, "deploy", 1).unwrap();
+        fault.hit(1).await.unwrap();
+        sim.push(Push::to("retried/ci.yml").commit(&commit).state(State::Failed)).unwrap();
         env.until("deploy", |it| text(it, "/status/conditions/0/message").contains("was not retried")).await;
         assert_eq!(sim.build(run.id).unwrap().attempt, 1);
     };
     let gates = async { join!(of_an_unknown_commit, force_push_without_a_run, tag_on_a_red_push) };
-    Box::pin(async { join!(under_another_name, gates, retry_behind_a_red_gate) }).await;
+    Box::pin(async { join!(under_another_name, gates, behind_runs_that_do_not_count, retry_behind_a_red_gate) }).await;
 
     // A push whose ref cannot be looked up shuts its gate, also if that is not due to be read again.
     env.patch("cbc/default", json!({"spec": {"pollInterval": "3s"}})).await;

@@ -1,6 +1,7 @@
 //! What differs on GitHub Actions. What is the same on every provider is in `conformance.rs`.
 
 mod commits;
+mod control;
 mod green;
 mod once;
 mod results;

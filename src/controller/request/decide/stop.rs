@@ -10,7 +10,7 @@ use crate::api::{
 };
 use crate::controller::connection::Readiness;
 use crate::controller::request::fingerprint;
-use crate::controller::request::tasks::Cancel;
+use crate::controller::request::tasks::{Cancel, ForceCancel};
 use crate::controller::runtime::{Event, Progress};
 use crate::controller::tasks::{Calls, Tasks};
 use crate::controller::time::elapsed;
@@ -106,7 +106,13 @@ pub(super) fn cancel(request: Request, stop: &Stop, activity: Activity, tasks: &
         None if is_answered => Step::Stop(Stop { answered_at: Some(request.facts.now), ..stop.clone() }),
         // The clock starts with the provider's answer: an outage must not free the slot of a build that runs on.
         Some(at) if tasks.has_lasted(request.since(at), limit) => {
-            give_up(&format!("it has not ended {} after the cancel", Span(limit)))
+            let can_force = request.account().is_ok_and(|account| account.capabilities.needs_force);
+            let limit = if can_force { limit.saturating_mul(2) } else { limit };
+            if tasks.has_lasted(request.since(at), limit) {
+                return give_up(&format!("it has not ended {} after the cancel", Span(limit)));
+            }
+            drop(Calls::new(tasks, request.account()).ask(ForceCancel(build.into())));
+            Step::wait(delay)
         }
         // Unlike an outage, this does not end by itself, and no edit of the request gets round it.
         _ if request.account().is_err() && tasks.has_lasted(request.since(stop.at), limit) => {

@@ -31,6 +31,21 @@ impl Call for Cancel {
     }
 }
 
+/// For a build that has outlasted its cancel. A refusal leaves nothing more to try.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ForceCancel(pub BuildRef);
+
+impl Call for ForceCancel {
+    type Output = ();
+    const CLASS: Class = Class::Cancel;
+
+    async fn call(self, Caller { connection, claim, .. }: &Caller) -> Result<(), Problem> {
+        drop(connection.settle(connection.provider.force_cancel(claim, &self.0).await)?);
+        connection.tracker.look(&self.0);
+        Ok(())
+    }
+}
+
 /// Safe to repeat, because it first looks whether the build is still at the failure that is to be retried. The output is
 /// false if no job can be retried.
 #[derive(Clone, Debug, PartialEq)]

@@ -8,7 +8,7 @@ mod recheck;
 mod start;
 
 pub(super) use self::approve::{Approve, ReadApprovers};
-pub(super) use self::control::{Cancel, RetryJobs};
+pub(super) use self::control::{Cancel, ForceCancel, RetryJobs};
 pub(super) use self::input::ReadInputs;
 pub(super) use self::link::Link;
 pub(super) use self::recheck::{ReadVerdict, Recheck, Rechecked, Verdict};

@@ -179,10 +179,14 @@ async fn newest_of_commit(runner: &Runner, wanted: &GateBuild, class: Class) -> 
     };
     let Some(listed) = newest(&connection, &claim, &query, &is_wanted).await? else { return Ok(None) };
     // A list can lag behind a retry.
-    let Some(build) = connection.fetch(&claim, &listed.reference).await? else { return Ok(None) };
+    let Some(mut build) = connection.fetch(&claim, &listed.reference).await? else { return Ok(None) };
     if !is_wanted(&Build { meta_data: listed.meta_data, ..build.clone() }) {
         // Only the build's own page has shown whose code it ran. The next list knows.
         return Err(unreadable("they have just changed".into()));
+    }
+    // A push's own build has just been asked that. A later one of its commit must not hide the answer.
+    if !build.is_push && connection.provider.is_off_branch(&claim, &build).await.map_err(|it| connection.problem(it))? {
+        build.is_off_branch = newest(&connection, &claim, &query, |it| it.is_push && is_wanted(it)).await?.is_some();
     }
     let is_accepted_wait = build.state == State::Blocked && watch.spec.accept.contains(&Accept::Blocked);
     let mut has_passed = is_accepted_wait

@@ -70,6 +70,10 @@ impl Hold {
         self.kind == Kind::Brief
     }
 
+    pub fn is_only_a_wait(&self) -> bool {
+        matches!(self.kind, Kind::Waiting | Kind::Brief)
+    }
+
     /// Whether the request is to have a place in the queue for a slot meanwhile.
     pub fn queues(&self, has_place: bool) -> bool {
         !self.is_barred() && (has_place || self.kind != Kind::Interrupted)

@@ -7,6 +7,7 @@ mod basis;
 mod build;
 mod forgotten;
 mod gate;
+mod given_commit;
 mod hold;
 mod last_look;
 mod permission;

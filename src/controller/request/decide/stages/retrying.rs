@@ -9,7 +9,7 @@ use crate::controller::request::decide::step::{Step, Wait, WaitsFor};
 use crate::controller::request::decide::stop;
 use crate::controller::request::tasks::RetryJobs;
 use crate::controller::runtime::{Progress, Summary};
-use crate::controller::tasks::Tasks;
+use crate::controller::tasks::{ProviderCall, Tasks};
 use crate::controller::time::{elapsed, later};
 use crate::provider::{Build, State};
 use crate::tracker::Seen;
@@ -98,8 +98,7 @@ fn retry_jobs(request: Request, retrying: &Retrying, tasks: &mut Tasks) -> Step 
         (None, Some(problem)) => return Step::wait(Some(problem)),
         (None, None)
             if retrying.scope == RetryScope::Build
-                && !tasks.has_begun(&account.call(retry.clone()))
-                && let Err(hold) = checks::may_run_again(request, tasks) =>
+                && let Some(hold) = objection(request, account.call(retry.clone()), tasks) =>
         {
             return if is_unwanted(request) { give_up(request) } else { held_up(request, hold, tasks) };
         }
@@ -112,6 +111,14 @@ fn retry_jobs(request: Request, retrying: &Retrying, tasks: &mut Tasks) -> Step 
         },
     };
     if tasks.has_lasted(so_far, limit) { give_up(request) } else { Step::wait(None) }
+}
+
+/// A call can wait for the budget, or fail and be repeated, so its dependencies are looked at until it has been answered.
+fn objection(request: Request, retry: ProviderCall<RetryJobs>, tasks: &mut Tasks) -> Option<Hold> {
+    if tasks.peek(&retry).done().is_some() {
+        return None;
+    }
+    checks::may_run_again(request, tasks).err().filter(|hold| !(hold.is_only_a_wait() && tasks.has_begun(&retry)))
 }
 
 fn suspension(request: Request) -> Option<Problem> {
