@@ -22,7 +22,7 @@ async fn a_cancel_is_forced_at_last_and_an_approval_is_neither_lifted_nor_kept_f
         let environment: u64 = text(&first, "/status/blockedOn/0/id").split('-').nth(1).unwrap().parse().unwrap();
         // Somebody has approved the next run, and its wait is still listed, as it may be while a timer runs.
         let review = json!([{"state": "approved", "user": {"login": "alice"}, "environments": [{"id": environment}]}]);
-        env.sim.inject(Fault::always(Op::ListApprovals, Effect::reply(200, review.to_string())));
+        env.sim.inject(Fault::always(Op::ListApprovals, Effect::reply(200, review.to_string())).matching("/approvals"));
         let answered = Effect::reply(422, r#"{"message": "No pending deployment requests to approve or reject"}"#);
         let fault = env.sim.inject(Fault::once(Op::Unblock, answered));
         env.request("late", format!("{{pipeline: web/guarded.yml, {approved}}}")).await;
