@@ -30,13 +30,18 @@ async fn no_pass_of_other_code_opens_a_red_gate() {
         let has_rebuild = |watch: &Value| watch["status"]["lastPassed"]["number"] == rebuilt.number;
         env.until("bw/main", has_rebuild).await;
         env.holds("bw/main", is_red).await;
-        assert!(is_red(&env.until("bw/default", has_rebuild).await));
+        // A gate can know its last pass while it still makes sure that there is no newer build.
+        let stays_shut = |gate: &Value| {
+            assert!(!is_true(gate, "Ready"), "{gate}");
+            has_rebuild(gate) && is_red(gate)
+        };
+        env.until("bw/default", stays_shut).await;
         assert_eq!(metric(&env, "watch_passing", &[("watch", "main")]).await, Some(0.0));
 
         env.operator.kill();
         env.operator.restart().await.unwrap();
         env.watch("new", "{pipeline: web}").await;
-        assert!(is_red(&env.until("bw/new", has_rebuild).await));
+        env.until("bw/new", stays_shut).await;
         env.until("bw/observer", |it| it["status"]["build"]["number"] == feature.number && has_rebuild(it)).await;
         assert!(is_red(&env.get("bw/main").await) && env.sim.builds_of("deploy").is_empty());
 
